@@ -5,6 +5,7 @@ import sys
 import click
 
 from headrace.cli.output import show_error, with_log
+from headrace.model.connection import is_plain_name
 from headrace.model.context import Context
 from headrace.model.errors import HeadraceError
 from headrace.runtime.project import find_pipelines, load_file, pipeline_files, project_of
@@ -29,9 +30,7 @@ def command(target: str | None) -> None:
     failed = False
     with project_context() as context:
         for conn in dict.fromkeys([*used, "lake"]):
-            name = (
-                "A connection's URL" if "://" in conn else conn
-            )  # Until it is parsed: it may hold a password.
+            name = conn if is_plain_name(conn) else "A connection"  # It may hold a password.
             try:
                 name = context.connection(conn).name
                 about = _try(conn, context)

@@ -1,13 +1,14 @@
 """A connection, in Airflow's shape."""
 
 import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from headrace.model.errors import PipelineError
-from headrace.model.secrets import keep_secret, keep_secrets_in
+from headrace.model.secrets import is_secret_name, keep_secret, keep_secrets_in, redact
 
 _TYPE_ALIASES = {
     "postgresql": "postgres",
@@ -16,6 +17,11 @@ _TYPE_ALIASES = {
     "bigquery": "google_cloud_platform",
     "gcpbigquery": "google_cloud_platform",
 }
+_URL = re.compile(r"\s*[a-zA-Z][\w+.-]*://")
+_NAME = re.compile(r"[\w#!().:/\\-]+")  # What Airflow allows in a connection's id.
+_PLAIN_NAME = re.compile(r"[\w.-]+")
+_TEMPLATE = re.compile(r"\s*(\{\{.*?\}\}|\{%.*?%\})\s*", re.DOTALL)
+_PROPERTY = re.compile(r"[;&:\s](\w+)\s*=")
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Connection:
 
     @classmethod
     def parse(cls, name: str, text: str) -> "Connection":
-        """Reads Airflow's URI or JSON form."""
+        """Parse Airflow's URI or JSON form."""
         try:
             fields = json.loads(text) if text.lstrip().startswith("{") else _uri_fields(text.strip())
             return cls.from_fields(name, fields)
@@ -61,6 +67,14 @@ class Connection:
                 "Write it as type://login:password@host:port/schema, and percent-encode any "
                 "/ ? # or @ in the password.",
             ) from None
+
+    @classmethod
+    def from_url(cls, url: str) -> "Connection":
+        """Parse a URL that was given in place of a name, and name it without its login and query."""
+        scheme, _, rest = url.partition("://")
+        # Until it has been parsed, any part of it could be the password.
+        parsed = cls.parse(f"{scheme}://...", url)
+        return replace(parsed, name=redact(f"{scheme}://{rest.partition('?')[0].rpartition('@')[2]}"))
 
     @classmethod
     def from_fields(cls, name: str, fields: Mapping[str, Any]) -> "Connection":
@@ -74,15 +88,40 @@ class Connection:
         )
 
 
+def is_plain_name(conn: str) -> bool:
+    """Return whether `conn` is safe to show: unlike `scott/tiger`, it cannot be a login."""
+    return _PLAIN_NAME.fullmatch(conn) is not None
+
+
+def require_name_or_url(conn: object, where: str = "") -> None:
+    """Refuse any other form of connection without quoting it, since it may hold a password."""
+    text = _TEMPLATE.sub("x", conn) if isinstance(conn, str) else ""
+    if not (_URL.match(text) or _NAME.fullmatch(text)):
+        raise unknown_connection(where)
+
+
+def unknown_connection(where: str = "") -> PipelineError:
+    """Return the error for a connection that cannot be used and must not be shown."""
+    return PipelineError(
+        f"{f'{where}: its' if where else 'The'} connection is neither a defined name nor a URL. "
+        "It is not shown, since it may hold a password.",
+        "Write it as type://login:password@host:port/schema. Or put that URL, or Airflow's JSON form, "
+        'in .env as AIRFLOW_CONN_SHOP=..., and give the name "shop".',
+    )
+
+
 def _uri_fields(uri: str) -> dict[str, Any]:
-    conn_type, separator, rest = uri.partition("://")
-    if not separator:
+    if not _URL.match(uri):
         raise ValueError
+    conn_type, _, rest = uri.partition("://")
     # Airflow writes a host that has a scheme of its own as http://https://example.com.
     protocol, separator, inner = rest.partition("://")
     nested = bool(separator) and protocol.isalpha()
     parts = urlsplit(f"//{inner if nested else rest}")
     address = parts.netloc.rpartition("@")[2]
+    # JDBC's `host;password=...` would pass for a host or a path, which messages show.
+    if any(map(is_secret_name, _PROPERTY.findall(address + parts.path))):
+        raise ValueError
     if "," in address:  # A replica set's members.
         host, port = address, None
     else:

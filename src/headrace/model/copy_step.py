@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from os import PathLike, fspath
 from typing import Any
 
+from headrace.model.connection import require_name_or_url
 from headrace.model.errors import did_you_mean
 from headrace.model.step import Step
 
@@ -71,4 +72,6 @@ class CopyStep(Step):
             raise self.refuse(
                 "a web address cannot be a sink.", "Use a path, or a lake, s3, gs, sftp or ftp URL."
             )
-        return Sink(fspath(url), options.get("conn"), rename)
+        if conn := options.get("conn"):
+            require_name_or_url(conn, self.label)
+        return Sink(fspath(url), conn, rename)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Any, ClassVar, Self
 
+from headrace.model.connection import require_name_or_url
 from headrace.model.errors import PipelineError, did_you_mean
 
 CALL_IT_LAST = "Move the call of airflow_dag() or airflow_task_group() below it."
@@ -35,6 +36,8 @@ class Step:
                     did_you_mean(option, known[2:], "options"),
                 )
         types: dict[str, Any] = {option.name: option.type for option in fields(cls)}
+        if options.get("conn"):
+            require_name_or_url(options["conn"], f'{cls.kind} "{options["name"]}"')
         for name, value in options.items():
             if types[name] in (str, str | None, bool) and not isinstance(value, types[name]):
                 raise _wrong_type(
@@ -46,6 +49,8 @@ class Step:
                 getattr(step, name), Mapping | None
             ):
                 raise _wrong_type(cls.kind, options, name, "a dict")
+        for conn in step.connections():
+            require_name_or_url(conn, step.label)
         return step
 
     @classmethod
@@ -106,8 +111,15 @@ class Step:
 
 def _wrong_type(kind: str, options: Mapping[str, Any], option: str, wanted: str) -> PipelineError:
     return PipelineError(
-        f'{kind} "{options["name"]}": {option}={options[option]!r} is not {wanted}.', f"Give {wanted}."
+        f'{kind} "{options["name"]}": {option}={_abridged(options[option])} is not {wanted}.',
+        f"Give {wanted}.",
     )
+
+
+def _abridged(value: object) -> str:
+    """Return a wrong argument as an error shows it: without the contents of anything that could hold a login."""
+    plain = isinstance(value, str | int | float | None)
+    return repr(value) if plain else f"{type(value).__name__}(...)"
 
 
 def one_name(step: "StepRef") -> str:
@@ -126,7 +138,9 @@ def as_names(value: StepRef | Iterable[StepRef] | None) -> tuple[str, ...]:
     items = () if value is None else value if isinstance(value, list | tuple | set) else (value,)
     for item in items:
         if not isinstance(item, str | Step):
-            raise PipelineError(f"{item!r} is not a name.", "Give a name, a step, or a list of them.")
+            raise PipelineError(
+                f"{_abridged(item)} is not a name.", "Give a name, a step, or a list of them."
+            )
     return tuple(item.name if isinstance(item, Step) else item for item in items)
 
 

@@ -1,12 +1,13 @@
 """Tells people that a run failed or is late. The same messages go out from `headrace run` and from Airflow."""
 
+import re
 import socket
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from headrace.model.connection import Connection
+from headrace.model.connection import Connection, is_plain_name
 from headrace.model.context import Context
 from headrace.model.errors import HeadraceError, PipelineError, listed
 from headrace.model.log import log
@@ -16,6 +17,8 @@ from headrace.runtime.context import RunContext
 
 if TYPE_CHECKING:
     from headrace.runtime.runner import Runner
+
+_MAIL_OR_CHANNEL = re.compile(r"[\w.+@#<>, -]+")
 
 
 @contextmanager
@@ -65,7 +68,8 @@ def _send(pipeline: PipelineSpec, context: Context, title: str, paragraphs: list
             if to := context.render(recipients):
                 _send_to(to, f"[Headrace] {title}", text, context)
         except HeadraceError as error:
-            log.error("The alert to %s was not sent. %s", recipients, error)
+            named = is_plain_name(recipients) or _MAIL_OR_CHANNEL.fullmatch(recipients)
+            log.error("The alert to %s was not sent. %s", recipients if named else "a connection", error)
 
 
 def alert_problems(pipeline: PipelineSpec) -> Iterator[HeadraceError]:

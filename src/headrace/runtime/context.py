@@ -9,12 +9,12 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from headrace.model.connection import Connection
+from headrace.model.connection import Connection, is_plain_name, require_name_or_url, unknown_connection
 from headrace.model.context import RunValues
 from headrace.model.errors import PipelineError
 from headrace.model.pipeline_spec import PipelineSpec
 from headrace.model.schedule import Window, moment, zone
-from headrace.model.secrets import keep_secrets_in, redact
+from headrace.model.secrets import keep_secrets_in
 from headrace.runtime.environment import (
     CONNECTION_PREFIX,
     VARIABLE_PREFIX,
@@ -110,13 +110,16 @@ class RunContext:
         return self._connections[name]
 
     def connection(self, conn: str) -> Connection:
+        require_name_or_url(conn)
         conn = self.render(conn)
+        require_name_or_url(conn)
         if "://" in conn:
-            scheme, _, rest = conn.partition("://")
-            return Connection.parse(redact(f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"), conn)
+            return Connection.from_url(conn)
         if found := self.find_connection(conn):
             return found
-        raise self.environment.missing(CONNECTION_PREFIX, conn)
+        raise (
+            self.environment.missing(CONNECTION_PREFIX, conn) if is_plain_name(conn) else unknown_connection()
+        )
 
     def find_variable(self, name: str) -> str | None:
         if name not in self._variables:

@@ -1,6 +1,7 @@
 """Airflow-style templates."""
 
 import json
+import re
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
@@ -65,4 +66,6 @@ def render_text(text: str, context: Context, extra_names: dict[str, Any]) -> str
     except (TemplateError, TypeError, ValueError) as error:
         unknown = str(error).split("'")[1] if str(error).endswith("is undefined") else None
         fix = did_you_mean(unknown, names) if unknown else "Fix the template."
-        raise PipelineError(f"The template {text!r} cannot be filled: {error}.", fix) from None
+        # The text around the tags may hold a password.
+        tags = " ".join(re.findall(r"\{[{%][^}]*\}\}?|\{[{%]\s*[\w.]*", text))
+        raise PipelineError(f"The template {tags!r} cannot be filled: {error}.", fix) from None
