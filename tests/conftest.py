@@ -23,6 +23,13 @@ def project(tmp_path, monkeypatch):
     return made
 
 
+@pytest.fixture
+def shared_session(monkeypatch):
+    """Loads that follow each other share one opening of a DuckDB file, however slow the machine is."""
+    monkeypatch.setattr("headrace.stores.duckdb.lingering._KEPT_SECONDS", 60)
+    monkeypatch.setattr("headrace.stores.duckdb.lingering._SMALL_LOAD_SECONDS", 60)
+
+
 @pytest.fixture(autouse=True)
 def own_secrets(monkeypatch):
     """One test's password must not be masked in another's messages."""

@@ -25,6 +25,8 @@ QUERIES = {
 RUNS = int(os.environ.get("HEADRACE_TEST_RUNS", 10))
 """Raise it for a longer search."""
 
+pytestmark = pytest.mark.usefixtures("shared_session")
+
 
 class Killed(BaseException):
     pass
@@ -136,14 +138,23 @@ class World:
     def pipeline(self):
         p = Pipeline("job")
         p.table("events", "source", "events", cursor="made", **self.options)
-        # One step and one target, to keep the test quick. A row names its query, and has that query's row as text.
+        # One step for all queries, to keep the test quick. A row names its query, and has that query's row as text.
         queries = {name: query.format(n=self.n) for name, query in QUERIES.items()}
         queries["shape"] = "select column_name from (describe from events) where column_name like 'extra%'"
         parts = [
             f"select '{name}' as query, t::varchar as text from ({sql}) t" for name, sql in queries.items()
         ]
         p.sql("results", " union all ".join(parts))
-        p.load("results", mode="replace", key=["query", "text"])
+        p.python(lambda: [{"n": self.n, "last_id": self.last_id}], name="state")
+        loads = [
+            {"step": "results", "key": ["query", "text"]},
+            {"step": "events", "table": "copy", "name": "copy"},
+            {"step": "events", "table": "keyed_copy", "name": "keyed_copy", "key": "id"},
+            {"step": "state"},
+        ]
+        # In any order, since a load must not depend on what the one before left in the connection.
+        for load in self.random.sample(loads, len(loads)):
+            p.load(**load, mode="replace", evolve=True)
         return p
 
     def check(self):
@@ -161,6 +172,10 @@ class World:
             )
         found = self.project.rows("results")
         assert Counter(row for row in found if row[0] != "shape") == expected
+        for copy in ("copy", "keyed_copy"):
+            copied = self.project.sql(f"select id, made::timestamp, amount from {copy} order by id")
+            assert copied == [(id_, *row) for id_, row in sorted(self.rows.items())]
+        assert self.project.rows("state") == [(self.n, self.last_id)]
         if self.source.declares_columns:
             assert sum(query == "shape" for query, _ in found) == len(self.added_columns)
 

@@ -67,13 +67,15 @@ class Session:
                 log.debug("DuckDB ran out of memory; starting again with %d MB.", self.memory.megabytes)
 
     def show(self, name: str, rows: Rows) -> None:
-        """Makes rows readable as a table."""
+        """Make rows readable as a table, in place of any that were shown under that name."""
+        # `register` replaces only a view that it made itself.
+        self.db.execute(f"drop view if exists temp.main.{quoted(name)}")
         if rows.count * len(rows.schema) > _MANY_CELLS:
             pa.default_memory_pool().release_unused()  # DuckDB cannot use what Arrow keeps in reserve.
         if rows.parquet:
             files = ", ".join(standard_literal(_without_wildcards(str(path))) for path in rows.parquet)
             self.db.execute(
-                f"create or replace temp view {quoted(name)} as select {', '.join(map(quoted, rows.names))} "
+                f"create temp view {quoted(name)} as select {', '.join(map(quoted, rows.names))} "
                 f"from read_parquet([{files}], hive_partitioning = false)"
             )
         else:
