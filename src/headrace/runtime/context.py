@@ -22,7 +22,7 @@ from headrace.runtime.environment import (
     LocalEnvironment,
     embedded_connection,
 )
-from headrace.runtime.project import STATE_FOLDER, project_of
+from headrace.runtime.project import STATE_FOLDER, project_of, protect_state
 from headrace.runtime.scratch import Scratch
 from headrace.stores.idle import close_idle
 
@@ -84,6 +84,8 @@ class RunContext:
         self._variables: dict[str, str | None] = {}
         # Not the system's folder where there is a choice: that is often memory.
         own_disk = self.environment.embedded and not dry and os.access(self.project, os.W_OK)
+        if self.environment.embedded:
+            protect_state(self.project, create=own_disk)
         self._scratch = Scratch(
             self.project / STATE_FOLDER / "tmp" if own_disk else Path(tempfile.gettempdir())
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from headrace.model.errors import HeadraceError, PipelineError, did_you_mean
+from headrace.model.log import log
 from headrace.model.pipeline_spec import PipelineSpec, collect_pipelines
 
 STATE_FOLDER = ".headrace"
@@ -22,6 +23,18 @@ def project_of(file: Path | None = None) -> Path:
             return folder.parent
     here = Path.cwd()
     return next((folder for folder in (here, *here.parents) if (folder / "dags").is_dir()), here)
+
+
+def protect_state(project: Path, create: bool) -> None:
+    """Close the state folder, and so all that is in it, to other users. It holds rows and keys."""
+    folder = project / STATE_FOLDER
+    try:
+        if create:
+            folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.is_dir() and (mode := folder.stat().st_mode) & 0o077:
+            folder.chmod(mode & ~0o077)
+    except OSError as error:  # A read-only disk, or another user's folder.
+        log.warning("%s cannot be made private: %s. Its owner can, with chmod 700.", folder, error.strerror)
 
 
 def pipeline_files(project: Path) -> list[Path]:

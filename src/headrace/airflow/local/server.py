@@ -23,6 +23,7 @@ from headrace.airflow.local.settings_file import apply_settings, read_settings
 from headrace.model.errors import PipelineError, StepError
 from headrace.model.log import log
 from headrace.runtime.airflow_home import AirflowHome
+from headrace.runtime.project import protect_state
 
 _START_SECONDS, _STOP_SECONDS = 300, 30
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -139,6 +140,7 @@ def _end_leftovers(home: AirflowHome) -> None:
 def _lock(home: AirflowHome) -> Iterator[TextIO]:
     if not (home.project / "dags").is_dir():
         raise PipelineError(f"There is no project at {home.project}.", "Go to one, or run: headrace init")
+    protect_state(home.project, create=True)
     home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (home.path / "lock").open("a") as file:
         yield file
