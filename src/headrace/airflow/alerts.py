@@ -24,7 +24,9 @@ def alert_from_task(pipeline: PipelineSpec, context: Any) -> None:
     """A task's failure callback, which Airflow calls after the last try only."""
     task, error = context["task"], context.get("exception")
     if task.sends_own_alert:
-        _alert(pipeline, context["dag_run"], task.task_id, str(error) or type(error).__name__)
+        from headrace.runtime.alerts import cause_of
+
+        _alert(pipeline, context["dag_run"], task.task_id, cause_of(task.error or error))
 
 
 def alert_for_dead_tasks(pipeline: PipelineSpec, task_ids: list[str], context: Any) -> None:

@@ -36,6 +36,7 @@ class _Operator(BaseOperator):
         self.assets = {s.name: output_asset(f"{s.pipeline}.{s.name}") for s in steps if not s.has_rows}
         self.outlets = [*self.outlets, *self.assets.values()]
         self._results: list[StepResult] = []
+        self.error: HeadraceError | None = None
         self._running = self.sends_own_alert = False
         if graph.pipeline.alert:
             self.on_failure_callback = [*self.on_failure_callback, partial(alert_from_task, graph.pipeline)]
@@ -53,6 +54,7 @@ class _Operator(BaseOperator):
                 self.sends_own_alert = True
             if not isinstance(error, HeadraceError):
                 raise
+            self.error = error
             log.error("%s", error)  # Airflow shows it only at the foot of a traceback.
             raise (
                 error.with_traceback(None) if error.retryable else AirflowFailException(str(error))

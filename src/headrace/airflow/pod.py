@@ -11,7 +11,7 @@ from airflow.sdk.exceptions import AirflowException
 from headrace.airflow.operators import PipelineOperator, StepOperator
 from headrace.model.command_step import CommandStep
 from headrace.model.digest import digest
-from headrace.model.errors import StepError, needs_extra
+from headrace.model.errors import StepError, needs_extra, sensitive
 from headrace.model.secrets import known_secrets
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ def _cluster_errors(step: CommandStep) -> Iterator[None]:
         yield
     except (AirflowException, ApiException, ConfigException, HTTPError) as error:
         raise StepError(
-            f"{step.label}: its pod failed. {str(error).partition(chr(10))[0]}",
+            f"{step.label}: its pod failed. {sensitive(str(error).partition(chr(10))[0])}",
             'See its output above. Else check the connection "kubernetes_default", '
             "and that the pod's service account can read and write the lake.",
         ) from None

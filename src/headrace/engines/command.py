@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from headrace.model.command_step import CommandStep
 from headrace.model.context import Context
-from headrace.model.errors import PipelineError, StepError
+from headrace.model.errors import PipelineError, StepError, sensitive
 from headrace.model.log import log
 from headrace.rows.rows import Rows
 
@@ -93,7 +93,7 @@ def _execute(step: CommandStep, argv: list[str], environment: dict[str, str], fo
         relay.join(5)
     if status:
         ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
-        output = "".join(f"\n  {line}" for line in last_lines)
+        output = "".join(f"\n  {sensitive(line)}" for line in last_lines)
         raise StepError(f'{step.label}: "{argv[0]}" {ending}.{output}', "Fix the command, and run again.")
 
 

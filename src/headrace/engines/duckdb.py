@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import types as is_
 
 from headrace.model.context import Context
-from headrace.model.errors import DataError, PipelineError, did_you_mean
+from headrace.model.errors import DataError, PipelineError, did_you_mean, sensitive
 from headrace.model.file_step import ORIGIN_COLUMNS
 from headrace.model.sql_step import SqlStep
 from headrace.model.sql_tokens import StandardDialect, bind, standard_literal
@@ -112,4 +112,4 @@ def sql_errors(step: SqlStep, session: Session) -> Iterator[None]:
         raise PipelineError(f"{step.label}: {explained(error)}", fix) from None
     except (duckdb.Error, OSError, pa.ArrowException) as error:
         fix = "Fix the data, or allow for it in the SQL (try_cast gives NULL for what it cannot cast)."
-        raise DataError(f"{step.label}: {explained(error)}", fix) from None
+        raise DataError(f"{step.label}: {sensitive(explained(error))}", fix) from None

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from headrace.model.connection import Connection
 from headrace.model.context import Context
-from headrace.model.errors import DataError, HeadraceError, PipelineError, StepError
+from headrace.model.errors import DataError, HeadraceError, PipelineError, StepError, sensitive
 from headrace.model.log import log
 from headrace.model.python_step import RUN_PARAMETER, PythonStep
 from headrace.rows.collect import collect
@@ -169,6 +169,6 @@ def _failure(step: PythonStep, error: BaseException, project: Path) -> StepError
     place = f", {frames[-1].filename.removeprefix(f'{project}/')} line {frames[-1].lineno}" if frames else ""
     log.debug("%s", "".join(traceback.format_exception(error)))
     return StepError(
-        f"{step.label}{place}: {type(error).__name__}: {error}",
+        f"{step.label}{place}: {type(error).__name__}: {sensitive(error)}",
         "Fix the function. --verbose shows the traceback.",
     )

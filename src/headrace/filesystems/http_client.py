@@ -15,7 +15,7 @@ from headrace.filesystems.http_connection import client_options, same_site, show
 from headrace.filesystems.http_pace import Pace, PassingError, asked_wait
 from headrace.filesystems.tls import untrusted
 from headrace.model.connection import Connection
-from headrace.model.errors import AccessError, HeadraceError, PipelineError, StepError
+from headrace.model.errors import AccessError, HeadraceError, PipelineError, StepError, sensitive
 from headrace.model.log import log
 from headrace.model.secrets import MASK, redact
 
@@ -84,7 +84,7 @@ class HttpClient:
                 raise failure from None
             if not retry or (delay := failure.delay(attempt)) is None:
                 asked = f" It asks for a wait of {failure.wait:,.0f} s." if failure.wait else ""
-                raise StepError(failure.problem + asked, failure.fix) from None
+                raise StepError(failure.marked_problem + asked, failure.fix) from None
             log.warning("%s Trying again in %.1f s.", failure.problem, delay)
             self._pace.hold(delay)
         raise AssertionError
@@ -156,7 +156,7 @@ class HttpClient:
         if response.is_success and status not in _PASSING_STATUSES:
             return
         problem = f"{shown_url(response.url)} answered {status} {response.reason_phrase}".strip()
-        problem += f": {said}" if (said := _excerpt(response)) else "."
+        problem += f": {sensitive(said)}" if (said := _excerpt(response)) else "."
         wait = asked_wait(response.headers)
         if status in _PASSING_STATUSES or response.is_server_error or (status == 403 and wait is not None):
             throttled = status in (403, 429)

@@ -13,7 +13,7 @@ from headrace.formats.pieces import Span
 from headrace.formats.streams import as_text, count_lines, wrong_encoding
 from headrace.formats.table_layout import SAMPLE_ROWS, Line
 from headrace.formats.text_values import DATE
-from headrace.model.errors import DataError
+from headrace.model.errors import DataError, shown
 from headrace.model.format_options import FormatOptions, split_name
 
 _DELIMITERS = (b",", b";", b"\t", b"|")
@@ -174,8 +174,8 @@ def _check_points(data: bytes, start: int, name: str) -> None:
         first = first or number
     if first:
         raise DataError(
-            f'{name} line {count_lines(data[: first.end()]) + 1}: in a file with semicolons, "{first[1].decode()}" '
-            "could have a decimal point or a thousands separator.",
+            f"{name} line {count_lines(data[: first.end()]) + 1}: in a file with semicolons, "
+            f"{shown(first[1].decode())} could have a decimal point or a thousands separator.",
             'Set decimal=".", or thousands="." and decimal=",".',
         )
 

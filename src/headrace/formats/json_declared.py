@@ -11,7 +11,7 @@ from headrace.formats import json_arrays
 from headrace.formats.declared import parse_declared
 from headrace.formats.json_arrays import Where
 from headrace.formats.json_syntax import Cursor, NotFinite, encode
-from headrace.model.errors import DataError, shown
+from headrace.model.errors import DataError, sensitive, shown
 from headrace.model.format_options import FormatOptions
 from headrace.rows.arrays import offsets
 from headrace.rows.types import JSON, type_name
@@ -45,7 +45,7 @@ def build_from_texts(texts: pa.Array, type_: pa.DataType, options: FormatOptions
             if cursor.peek():
                 raise cursor.invalid("more follows the value")
         except DataError as error:
-            raise DataError(where(index) + error.problem, error.fix) from None
+            raise DataError(where(index) + error.marked_problem, error.marked_fix) from None
     return build(values, type_, options, where)
 
 
@@ -54,7 +54,9 @@ def _nested(values: Sequence[Any], type_: pa.DataType, options: FormatOptions, w
     for index, value in enumerate(values):
         if value is not None and type(value) is not kind:
             found = encode(value)[:60].decode(errors="ignore")
-            raise DataError(f"{where(index)}: {found} is not a {type_name(type_)}.", "Declare it as JSON.")
+            raise DataError(
+                f"{where(index)}: {sensitive(found)} is not a {type_name(type_)}.", "Declare it as JSON."
+            )
     nulls = json_arrays.nulls_of(values)
     filled: list[Any] = [value or kind() for value in values]
     if is_.is_struct(type_):

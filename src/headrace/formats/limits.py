@@ -43,6 +43,6 @@ def too_deep(where: str) -> DataError:
 def check_unreadable_lines(count: int, name: str, last: DataError) -> None:
     if count > MAX_UNREADABLE_LINES:
         raise DataError(
-            f"{name}: over {MAX_UNREADABLE_LINES:,} of its lines cannot be read, such as {last.problem}",
+            f"{name}: over {MAX_UNREADABLE_LINES:,} of its lines cannot be read, such as {last.marked_problem}",
             last.fix,
         )

@@ -10,7 +10,7 @@ from headrace.formats import text_values
 from headrace.formats.declared import parse_declared
 from headrace.formats.lookalikes import explain, first_local, first_stray, looks_local, mostly_figures
 from headrace.formats.spellings import standard_numbers, standard_times
-from headrace.model.errors import DataError, shown
+from headrace.model.errors import DataError, shown, unmarked
 from headrace.model.format_options import FormatOptions
 from headrace.model.log import log
 from headrace.rows.arrays import ZERO, first_true, null_where, strings
@@ -129,5 +129,5 @@ class TextColumn:
             log.warning(
                 "%s: %s makes the column text. If it stands for a missing value, list it in null_values=.",
                 where(index),
-                shown(texts[index].as_py()),
+                unmarked(shown(texts[index].as_py())),
             )

@@ -1,10 +1,11 @@
 """Says which rules failed, how often, and in which rows."""
 
+import re
 from collections.abc import Iterator
 
 from headrace.loading.checks import Verdict
 from headrace.model.check_step import CheckStep, Rule, facts_of
-from headrace.model.errors import DataError, shown
+from headrace.model.errors import DataError, sensitive, shown
 from headrace.model.file_step import ORIGIN_COLUMNS, PROBLEM
 from headrace.rows.convert import value_at
 from headrace.rows.picking import only
@@ -12,6 +13,7 @@ from headrace.rows.rows import Rows
 
 _SAMPLE_ROWS = 3
 _SAMPLE_COLUMNS = 6
+_PROBLEM_TEXT = re.compile(r"[^:, ].*", re.DOTALL)
 
 
 def rows_error(step: CheckStep, rows: Rows, verdict: Verdict, limit: str | None = None) -> DataError:
@@ -61,4 +63,9 @@ def _samples(rule: Rule, rows: Rows, positions: list[int]) -> Iterator[str]:
         row = {name: value_at(batch[name], index) for name in picked.names}
         where = f"{row['_file']} line {row['_line']}" if place else f"row {position + 1}"
         values = ", ".join(f"{name}={shown(row[name])}" for name in names)
-        yield str(row[PROBLEM]) if PROBLEM in about else f"{where}: {values}"
+        if PROBLEM in about:  # The message begins with its place.
+            problem = str(row[PROBLEM])
+            start = next(filter(problem.startswith, (where, str(row.get("_file", "")))), "")
+            yield start + _PROBLEM_TEXT.sub(lambda text: sensitive(text[0]), problem.removeprefix(start))
+        else:
+            yield f"{where}: {values}"

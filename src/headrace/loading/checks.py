@@ -11,7 +11,7 @@ from headrace.loading.check_sql import offenders
 from headrace.loading.keys import ascends
 from headrace.model.check_step import CheckStep, ReadableStep, Rule, facts_of
 from headrace.model.context import Context
-from headrace.model.errors import DataError, listed
+from headrace.model.errors import DataError, listed, sensitive
 from headrace.model.file_step import PROBLEM
 from headrace.model.names import resolve_names
 from headrace.model.sql_tokens import StandardDialect, bind, standard_literal
@@ -168,6 +168,6 @@ def _errors(
         raise step.refuse(which + said, f"Fix the rule, which is in DuckDB's SQL.{known}") from None
     except (duckdb.Error, OSError, pa.ArrowException) as error:
         raise DataError(
-            f"{step.label}: {which}{explained(error).partition(chr(10) + 'LINE ')[0]}",
+            f"{step.label}: {which}{sensitive(explained(error).partition(chr(10) + 'LINE ')[0])}",
             "Write the rule so that it can judge such a value: try_cast and try() give NULL, which fails it.",
         ) from None

@@ -6,7 +6,7 @@ from itertools import chain
 import pyarrow as pa
 
 from headrace.loading.job import LoadJob
-from headrace.model.errors import DataError, listed, shown
+from headrace.model.errors import DataError, listed, shown, unmarked
 from headrace.model.load_step import VALID_TO
 from headrace.model.sql_tokens import standard_literal
 from headrace.rows.collect import collect, conform
@@ -39,7 +39,7 @@ def with_old_rows(job: LoadJob, store: Store, table: Table, rows: Rows, match: M
             key = ", ".join(f"{name}={shown(value)}" for name, value in zip(match.key, example, strict=True))
             raise DataError(
                 f"{step.label}: {table.name} would lose the key {key}, and there is no telling whether it "
-                f"belongs to what {listed(map(shown, job.origin.rejected))} set aside.",
+                f"belongs to what {unmarked(listed(map(shown, job.origin.rejected)))} set aside.",
                 f"Fix what `headrace rejects {step.pipeline}` shows, put the check on the step that is loaded, "
                 'or use mode="upsert", which removes nothing.',
             )

@@ -1,10 +1,15 @@
 """Errors that say where, what, and what to do."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from headrace.model.secrets import redact
+from headrace.model.secrets import MASK, redact
+
+# Unicode's isolates, which no terminal draws, mark the parts of a message that come from the data.
+_OPEN, _CLOSE = "\u2068", "\u2069"
+_SENSITIVE = re.compile(f"{_OPEN}[^{_CLOSE}]*{_CLOSE}?")
 
 
 class HeadraceError(Exception):
@@ -16,11 +21,18 @@ class HeadraceError(Exception):
     """What the rest of the run did, when `Pipeline.run` raises this."""
 
     def __init__(self, problem: str, fix: str = "") -> None:
-        self.problem, self.fix = redact(problem), redact(fix)
+        self.marked_problem, self.marked_fix = redact(problem), redact(fix)
+        """With the marks of `sensitive`, for an error that quotes this one."""
+        self.problem, self.fix = redact(unmarked(problem)), redact(unmarked(fix))
         super().__init__(self.problem, self.fix)
 
     def __str__(self) -> str:
         return f"{self.problem}\n{self.fix}".strip()
+
+    def without_values(self) -> str:
+        """Return the message with everything from the data masked, so that it is safe to store."""
+        parts = (_SENSITIVE.sub(MASK, part) for part in (self.marked_problem, self.marked_fix))
+        return "\n".join(parts).strip()
 
 
 class PipelineError(HeadraceError):
@@ -62,12 +74,25 @@ def listed(names: Iterable[str], most: int = 5) -> str:
     return ", ".join(every[:most]) + rest
 
 
+def sensitive(text: object) -> str:
+    """Mark part of an error's message as holding row values, which the run history leaves out.
+
+    Use it also for what a server, a library or the user's code says about rows.
+    """
+    return f"{_OPEN}{unmarked(str(text))}{_CLOSE}"
+
+
+def unmarked(text: str) -> str:
+    """Remove the marks of `sensitive`."""
+    return text.replace(_OPEN, "").replace(_CLOSE, "")
+
+
 def shown(value: object) -> str:
-    """A value as a message quotes it: on one line, and short."""
+    """Quote a value for an error's message: short, on one line, and marked as `sensitive`."""
     if value is None:
         return "NULL"
     text = f'"{repr(value)[1:-1]}"' if isinstance(value, str) else str(value)
-    return text if len(text) <= 80 else f"{text[:77]}..."
+    return sensitive(text if len(text) <= 80 else f"{text[:77]}...")
 
 
 @contextmanager

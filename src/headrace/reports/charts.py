@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from headrace.model.errors import PipelineError
+from headrace.model.errors import PipelineError, sensitive
 from headrace.reports.sheet import Column
 
 _COLOURS = "#2a6fdb #f0703c #1fa187 #8e5bd8 #e8b130 #d6487e #58b5e1 #7d8a3a #8c6248 #7b8794"
@@ -87,7 +87,7 @@ def own_spec(chart: Any, where: str) -> dict[str, Any]:
         )
     except Exception as error:
         raise PipelineError(
-            f"{where}: {type(error).__name__}: {error}",
+            f"{where}: {type(error).__name__}: {sensitive(error)}",
             'Give a chart without data, whose fields name their types: alt.Chart().mark_area().encode(x="day:T").',
         ) from None
     frame = _FRAME if {"mark", "layer"} & set(given) else {}
@@ -103,7 +103,7 @@ def picture(spec: Mapping[str, Any], records: list[Any], where: str) -> bytes:
         return vl_convert.vegalite_to_png(sized, scale=2, allowed_base_urls=[])
     except ValueError as error:
         cause = " ".join(str(error).splitlines()[:2])
-        raise PipelineError(f"{where}: it cannot be drawn. {cause}", "Fix the chart.") from None
+        raise PipelineError(f"{where}: it cannot be drawn. {sensitive(cause)}", "Fix the chart.") from None
 
 
 @cache

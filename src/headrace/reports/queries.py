@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 
 from headrace.model.context import Context
-from headrace.model.errors import DataError, PipelineError, did_you_mean
+from headrace.model.errors import DataError, PipelineError, did_you_mean, sensitive
 from headrace.model.names import resolve_names
 from headrace.model.report_parts import Filter, Part
 from headrace.model.report_step import ReportStep
@@ -193,7 +193,7 @@ class Queries:
                     'Write an aggregate, such as "sum(amount)", or "sum(good) / sum(total)" for a rate.',
                 ) from None
             raise PipelineError(
-                f"{where}: {explained(error).partition(chr(10) + 'LINE')[0]}",
+                f"{where}: {sensitive(explained(error).partition(chr(10) + 'LINE')[0])}",
                 'A value is an SQL aggregate over the step, such as "sum(amount)", and a period needs dates.',
             ) from None
         skip = len(menus)

@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.model.errors import DataError, shown
+from headrace.model.errors import DataError, sensitive, shown
 from headrace.rows.convert import UnfitError, convert
 from headrace.rows.types import INSTANT, UUID, common_type, plain, type_name
 
@@ -47,7 +47,7 @@ def _array(values: list[Any], where: str) -> pa.Array:
         return _flat(values, kind)
     except (ValueError, TypeError, pa.ArrowNotImplementedError) as error:
         raise DataError(
-            f"{where}: its {kind.__name__} values cannot be held in a table ({error}).",
+            f"{where}: its {kind.__name__} values cannot be held in a table ({sensitive(error)}).",
             "Turn them into text, numbers, dates, lists or dicts.",
         ) from None
 

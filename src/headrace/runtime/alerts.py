@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from headrace.model.connection import Connection, is_plain_name
 from headrace.model.context import Context
-from headrace.model.errors import HeadraceError, PipelineError, listed
+from headrace.model.errors import DataError, HeadraceError, PipelineError, listed
 from headrace.model.log import log
 from headrace.model.pipeline_spec import PipelineSpec
 from headrace.model.secrets import redact
@@ -40,8 +40,13 @@ def alerting(runner: "Runner") -> Iterator[None]:
         if timer:
             timer.cancel()
             timer.join()
-    if causes := {step.name: str(step.error) for step in runner.result.steps.values() if step.error}:
+    if causes := {step.name: cause_of(step.error) for step in runner.result.steps.values() if step.error}:
         alert_failure(pipeline, context, causes, link)
+
+
+def cause_of(error: BaseException) -> str:
+    """Return an error's text for an alert. Mail and chat reach people who may not see the rows."""
+    return error.without_values() if isinstance(error, DataError) else str(error) or type(error).__name__
 
 
 def alert_failure(pipeline: PipelineSpec, context: Context, causes: Mapping[str, str], link: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TypeVar
 
-from headrace.model.errors import HeadraceError, StepError, TransientError
+from headrace.model.errors import HeadraceError, StepError, TransientError, sensitive
 from headrace.model.log import log
 
 Result = TypeVar("Result")
@@ -45,6 +45,6 @@ def _unforeseen(error: Exception, label: str) -> StepError:
     if isinstance(error, OSError | MemoryError):
         return StepError(f"{label}: {error or 'out of memory'}.", "Check the disk, the memory and the path.")
     return StepError(
-        f"{label}: {type(error).__name__}: {error}",
+        f"{label}: {type(error).__name__}: {sensitive(error)}",
         "This may be a fault in Headrace. --verbose shows the traceback to report.",
     )

@@ -1,25 +1,35 @@
 """Run history: one small document a run, or one a task under Airflow."""
 
 import os
+import re
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 from headrace.filesystems.documents import read_document, write_document
 from headrace.filesystems.locate import Location, lake, locate
 from headrace.model.digest import digest
-from headrace.model.errors import HeadraceError
+from headrace.model.errors import HeadraceError, PipelineError
 from headrace.model.log import log
 from headrace.model.results import RunResult
+from headrace.model.secrets import MASK
 from headrace.runtime.context import RunContext
 from headrace.runtime.project import STATE_FOLDER
 
 FORMAT = 1
 KEPT_RUNS = 1000
 _TIDY_ONE_RUN_IN = 50
+_MASKED = "values_masked"
+"""Both a document's key and a folder's marker file. Headrace 0.1 stored errors whole, and wrote neither."""
+_OLD_PLACE = re.compile(r'(\w+ "[\w.-]+"|[\w./-]+)( (line|row) \d+)?(, column "\w+")?(?=: )')
+_OLD_CHECK_LINE = re.compile(
+    r'^check "\w+": [\d,]+ of [\d,]+ rows of "\w+" fail.*|^  \S.*: [\d,]+ rows?$'
+    r'|^    (?:row|[^"=\n]+? line) \d+(?=[:,])',
+    re.MULTILINE,
+)
 
 
 @contextmanager
@@ -37,7 +47,9 @@ def _folder(context: RunContext) -> Iterator[Location]:
 def record_run(result: RunResult, context: RunContext, part: str = "run", running: bool = False) -> None:
     run = digest(result.values.id)[:12]
     name = f"{result.values.now.astimezone(UTC):%Y%m%dT%H%M%S%f}-{run}.{part}.json"
-    document = result.as_json()
+    document: dict[str, Any] = result.as_json() | {_MASKED: True}
+    for stored, step in zip(document["steps"], result.steps.values(), strict=True):
+        stored["error"] = step.error and step.error.without_values()
     if running:
         document |= {"status": "running", "host": socket.gethostname(), "pid": os.getpid()}
     try:
@@ -47,6 +59,9 @@ def record_run(result: RunResult, context: RunContext, part: str = "run", runnin
                 for paths in _runs(history / result.pipeline)[KEPT_RUNS:]:
                     for path in paths:
                         history.files.remove(path)
+            if not running:
+                # A task does not wait for the other pipelines' documents in a bucket.
+                _mask_old_documents(history if history.files.is_local else history / result.pipeline, context)
     except HeadraceError as error:  # The loads have their own record, and a run that worked has worked.
         log.warning("The run is missing from the history: %s", error.problem)
 
@@ -58,7 +73,38 @@ def recent_runs(context: RunContext, pipeline: str | None, limit: int) -> list[d
         documents = [
             [read_document(Location(history.files, path), FORMAT, context) for path in run] for run in runs
         ]
-    return [_joined(found) for parts in documents if (found := list(filter(None, parts)))]
+    return [_joined(found) for parts in documents if (found := [_masked(part) for part in parts if part])]
+
+
+def _mask_old_documents(folder: Location, context: RunContext) -> None:
+    """Rewrite, once, the documents in which 0.1 stored row values or passwords."""
+    marker = folder / _MASKED
+    if folder.files.stat(marker.path):
+        return
+    for path in chain.from_iterable(_runs(folder)):
+        location = Location(folder.files, path)
+        with suppress(ValueError, PipelineError):  # A damaged or a newer document.
+            if (document := read_document(location, FORMAT, context)) and _masked(document) != document:
+                write_document(location, FORMAT, _masked(document), context)
+    write_document(marker, FORMAT, {}, context)
+
+
+def _masked(document: dict[str, Any]) -> dict[str, Any]:
+    """Cut the errors in a document of 0.1, whose values are not marked, down to places, rules and counts."""
+    if _MASKED in document or not any(step["error"] for step in document["steps"]):
+        return document
+    steps = [dict(step) for step in document["steps"]]
+    for step in steps:
+        if not step["error"]:
+            continue
+        if step["kind"] == "check" and (lines := _OLD_CHECK_LINE.findall(step["error"])):
+            step["error"] = "\n".join(lines)
+        else:
+            place = _OLD_PLACE.match(step["error"])
+            step["error"] = f"{place[0]}: {MASK}" if place else MASK
+        if "=" in (step["target"] or ""):  # The name of a JDBC connection held its password.
+            step["target"] = MASK
+    return document | {"steps": steps, _MASKED: True}
 
 
 def _runs(folder: Location) -> list[list[str]]:
@@ -76,7 +122,9 @@ def _joined(parts: list[dict[str, Any]]) -> dict[str, Any]:
     parts.sort(key=lambda part: part["started"])
     statuses = {"killed" if _was_killed(part) else part["status"] for part in parts}
     steps = {step["name"]: step for part in parts for step in part["steps"]}
-    return {name: value for name, value in parts[0].items() if name not in ("host", "pid", "format")} | {
+    return {
+        name: value for name, value in parts[0].items() if name not in ("host", "pid", "format", _MASKED)
+    } | {
         "status": next(
             name for name in ("failed", "killed", "running", "done", "unchanged") if name in statuses
         ),

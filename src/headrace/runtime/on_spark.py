@@ -115,7 +115,7 @@ def _job(step: Step, runner: "Runner") -> Iterator[_Job]:
         if not job.steps:
             raise
         also = listed(earlier.label for earlier in job.steps)
-        raise DataError(error.problem, f"{error.fix} The same Spark job ran {also}.") from None
+        raise DataError(error.marked_problem, f"{error.marked_fix} The same Spark job ran {also}.") from None
     finally:
         for source in job.sources:
             source.require_unchanged()

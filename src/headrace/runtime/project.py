@@ -80,7 +80,7 @@ def load_file(path: Path) -> list[PipelineSpec]:
         ]
         place = f"{shown} line {lines[-1] if lines else getattr(error, 'lineno', 1)}"
         if isinstance(error, HeadraceError):
-            raise PipelineError(f"{place}: {error.problem}", error.fix) from None
+            raise PipelineError(f"{place}: {error.marked_problem}", error.marked_fix) from None
         raise PipelineError(
             f"{place}: {type(error).__name__}: {getattr(error, 'msg', error)}", "Fix the file."
         ) from None

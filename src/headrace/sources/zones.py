@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from headrace.model.check_step import CheckStep
-from headrace.model.errors import DataError
+from headrace.model.errors import DataError, sensitive
 from headrace.model.schedule import zone
 from headrace.model.sql_step import SqlStep
 from headrace.model.step import Step
@@ -47,7 +47,7 @@ def _instants(array: pa.Array, timezone: str, where: str) -> pa.Array:
         return pc.assume_timezone(array, timezone).cast(pa.timestamp(array.type.unit, "UTC"))
     except pa.ArrowInvalid as error:
         raise DataError(
-            f"{where}: {str(error).partition(' It could be')[0].splitlines()[0]}",
+            f"{where}: {sensitive(str(error).partition(' It could be')[0].splitlines()[0])}",
             'The clocks changed then. Fix the data, or read the column with timezone="UTC" and shift it in SQL.',
         ) from None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from headrace.engines.spark.sql.types import UnsupportedError
-from headrace.model.errors import DataError, HeadraceError, PipelineError, StepError
+from headrace.model.errors import DataError, HeadraceError, PipelineError, StepError, sensitive
 from headrace.model.log import log
 
 SHARED_LAKE = (
@@ -67,5 +67,5 @@ def _explained(where: str, error: Exception) -> HeadraceError:
         return PipelineError(f"{where}: Spark refuses it: {said}", 'Fix the SQL, or use engine="duckdb".')
     if _BAD_DATA.search(text):
         said = said.removeprefix("[USER_RAISED_EXCEPTION] ")
-        return DataError(f"{where}: {said}", "Fix the data, or allow for it in the SQL.")
-    return StepError(f"{where}: Spark failed: {said}", "--verbose shows all that Spark said.")
+        return DataError(f"{where}: {sensitive(said)}", "Fix the data, or allow for it in the SQL.")
+    return StepError(f"{where}: Spark failed: {sensitive(said)}", "--verbose shows all that Spark said.")

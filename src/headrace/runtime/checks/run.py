@@ -15,7 +15,7 @@ from headrace.loading.freshness import newest
 from headrace.loading.job import window_name
 from headrace.model.check_step import UNREADABLE_FILE, CheckStep, ReadableStep
 from headrace.model.digest import digest
-from headrace.model.errors import DataError
+from headrace.model.errors import DataError, sensitive
 from headrace.model.file_step import ORIGIN_COLUMNS
 from headrace.model.log import log
 from headrace.model.origin import Origin
@@ -168,7 +168,7 @@ def _table_failures(step: CheckStep, findings: Findings, runner: "Runner") -> di
         elif now - seconds > allowed.total_seconds():
             at = datetime.fromtimestamp(seconds, zone(runner.context.timezone))
             failures[f"fresh({column})"] = (
-                f'"{step.step}" reaches to {at.isoformat(" ", "seconds")}, which is '
+                f'"{step.step}" reaches to {sensitive(at.isoformat(" ", "seconds"))}, which is '
                 f"{timedelta(seconds=round(now - seconds))} old. At most {allowed} is allowed."
             )
     return failures

@@ -65,7 +65,7 @@ def _deliver(step: CopyStep, deliveries: list[Delivery]) -> None:
 def _joined(errors: list[HeadraceError]) -> HeadraceError:
     """Retried if that can help, but not at the price of trying a wrong password again."""
     errors = sorted(errors, key=lambda error: (not isinstance(error, AccessError), not error.retryable))
-    problems = list(dict.fromkeys(error.problem for error in errors))
+    problems = list(dict.fromkeys(error.marked_problem for error in errors))
     if (hidden := len(problems) - _MOST_ERRORS_SHOWN) > 0:
         problems[_MOST_ERRORS_SHOWN:] = [f"And {hidden:,} more."]
-    return type(errors[0])("\n".join(problems), errors[0].fix)
+    return type(errors[0])("\n".join(problems), errors[0].marked_fix)

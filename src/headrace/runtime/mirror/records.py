@@ -6,7 +6,7 @@ from itertools import accumulate
 import pyarrow as pa
 
 from headrace.model.context import Context
-from headrace.model.errors import DataError
+from headrace.model.errors import DataError, sensitive
 from headrace.model.step import Step
 from headrace.rows.convert import value_at
 from headrace.rows.picking import among, only, without
@@ -42,7 +42,7 @@ def latest_by_key(rows: Rows, key: Sequence[str], cursor: str, step: Step, conte
         batch = next(filter(len, unlike.read(list(key))))
         values = {name: value_at(batch[name], 0) for name in key}
         raise DataError(
-            f'{step.label}: two records have the key {values} and the same "{cursor}", and yet differ.',
+            f'{step.label}: two records have the key {sensitive(values)} and the same "{cursor}", and yet differ.',
             "Name a key that tells them apart. If the record changed just as it was read, run again.",
         )
     return winners

@@ -12,7 +12,7 @@ from headrace.filesystems.http_body import looks_like_html
 from headrace.filesystems.http_client import without_echoes
 from headrace.formats.json_paths import split_path
 from headrace.model.api_step import ApiStep
-from headrace.model.errors import DataError, StepError, did_you_mean
+from headrace.model.errors import DataError, StepError, did_you_mean, sensitive
 
 Node = dict[str, msgspec.Raw] | list[msgspec.Raw] | str | int | Decimal | bool | None
 ABSENT: Any = object()
@@ -96,7 +96,7 @@ class Page:
             fields = self._root if isinstance(self._root, dict) else {}
             hint = "" if self.holder[0] in fields else did_you_mean(self.holder[0], fields, "fields") + " "
             raise StepError(
-                f'{self.label} has no "{".".join(self.holder)}". It says: {self._start()}',
+                f'{self.label} has no "{".".join(self.holder)}". It says: {sensitive(self._start())}',
                 f'{hint}If the API leaves it out when there are no records, set if_missing="skip".',
             )
 
@@ -129,7 +129,7 @@ class Page:
                     f"{self.label} is a web page, not JSON.",
                     "It may be a login or error page: check the address and the credentials.",
                 ) from None
-            said = f"It says: {self._start()}" if self.body.strip() else "It is empty."
+            said = f"It says: {sensitive(self._start())}" if self.body.strip() else "It is empty."
             raise StepError(
                 f"{self.label} is not a whole JSON object or list. {said}",
                 "Check the address. For CSV, JSONL and other formats, use p.file.",
@@ -148,7 +148,7 @@ class Page:
             said = b" ".join(root[name] for name in flagged).decode(errors="replace")
             said = without_echoes(said, self.response.request) or self._start()
             raise StepError(
-                f"{self.label} reports an error: {said}",
+                f"{self.label} reports an error: {sensitive(said)}",
                 "Check the parameters and the credentials.",
             )
 

@@ -16,6 +16,7 @@ from headrace.model.errors import (
     PipelineError,
     StepError,
     TransientError,
+    sensitive,
 )
 from headrace.stores.declared_keys import REMEDY, REPEATED
 
@@ -44,8 +45,9 @@ def failure(where: str, reason: str, message: str) -> HeadraceError:
     problem = f"{where}: {message.strip().rstrip('.')}."
     if OVERTAKEN in message or (reason == "notFound" and STAGING_PREFIX in message):
         return TransientError(f"{where}: another run loaded the same table at the same moment.", "Run again.")
+    quoting_rows = f"{where}: {sensitive(message.strip().rstrip('.'))}."
     if REPEATED in message:
-        return DataError(problem, REMEDY)
+        return DataError(quoting_rows, REMEDY)
     if "streaming buffer" in message:
         return StepError(problem, "Rows that were just streamed in cannot be changed. Run again later.")
     if reason in _THROTTLED or _CONTENDED.search(message):
@@ -57,8 +59,8 @@ def failure(where: str, reason: str, message: str) -> HeadraceError:
     if reason in _DENIED:
         return AccessError(problem, "Check the connection's key and project, and the account's roles.")
     if _BAD_VALUES.search(message):
-        return DataError(problem, "Fix the rows or the table.")
-    return PipelineError(problem, "Fix the name or the query.")
+        return DataError(quoting_rows, "Fix the rows or the table.")
+    return PipelineError(quoting_rows, "Fix the name or the query.")
 
 
 @contextmanager

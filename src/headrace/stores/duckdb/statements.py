@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from headrace.model.errors import DataError, PipelineError
+from headrace.model.errors import DataError, PipelineError, sensitive
 from headrace.stores.duckdb.file import open_file
 from headrace.stores.duckdb.memory import OutOfMemoryError
 from headrace.stores.duckdb.session import Result, Session, explained
@@ -50,7 +50,7 @@ class FileStatements(SqlStore):
         except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             raise PipelineError(f"{where}: {explained(error)}", "Fix the name or the query.") from None
         except (duckdb.Error, OSError) as error:
-            raise DataError(f"{where}: {explained(error)}", "Fix the rows or the table.") from None
+            raise DataError(f"{where}: {sensitive(explained(error))}", "Fix the rows or the table.") from None
 
     def _run(self, work: Callable[[], Result]) -> Result:
         """Running out of memory ends the transaction, so it is done again. Nobody else has the file meanwhile."""

@@ -12,7 +12,14 @@ from pymongo import MongoClient, errors
 
 from headrace.model.connection import Connection
 from headrace.model.digest import digest
-from headrace.model.errors import AccessError, DataError, HeadraceError, PipelineError, TransientError
+from headrace.model.errors import (
+    AccessError,
+    DataError,
+    HeadraceError,
+    PipelineError,
+    TransientError,
+    sensitive,
+)
 from headrace.stores.idle import keep, take
 from headrace.stores.mongodb.extended_json import Document
 
@@ -127,7 +134,8 @@ def _details(error: Exception) -> dict[str, Any]:
 
 def _translated(error: Exception, where: str) -> HeadraceError:
     details, code = _details(error), code_of(error)
-    problem = f"{where}: {details.get('errmsg') or str(error).partition(' (configured timeouts')[0]}"
+    said = details.get("errmsg") or str(error).partition(" (configured timeouts")[0]
+    problem = f"{where}: {said}"
     if "CERTIFICATE_VERIFY_FAILED" in problem:
         return AccessError(
             problem, 'If a private authority signed it, name its CA file in the "tlsCAFile" extra.'
@@ -149,7 +157,6 @@ def _translated(error: Exception, where: str) -> HeadraceError:
         )
     if isinstance(error, errors.BulkWriteError | errors.WriteError | errors.DocumentTooLarge | BSONError):
         rules = details.get("errInfo", {}).get("details")
-        return DataError(
-            f"{problem}: {rules!s:.600}" if rules else problem, "Fix the rows or the collection."
-        )
-    return PipelineError(problem, "Fix the name, the query or the connection.")
+        said = f"{said}: {rules!s:.600}" if rules else said
+        return DataError(f"{where}: {sensitive(said)}", "Fix the rows or the collection.")
+    return PipelineError(f"{where}: {sensitive(said)}", "Fix the name, the query or the connection.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import bson
 from pymongo.collection import Collection
 
-from headrace.model.errors import DataError, PipelineError, shown
+from headrace.model.errors import DataError, PipelineError, sensitive, shown
 from headrace.stores.mongodb.extended_json import CODEC, Document
 from headrace.stores.mongodb.sameness import is_plain_name, kind
 from headrace.stores.mongodb.spill import Chunks
@@ -29,7 +29,7 @@ def refuse_other_kinds(collection: Collection[Document], staged: Chunks[bytes], 
             if old.get(name) is not None and kind(old[name]) != kind(new.get(name)):
                 raise DataError(
                     f'{collection.full_name}, column "{name}": the key {shown(new.get(name))} is not of the type '
-                    f"that the collection has there, as in {old[name]!r}.",
+                    f"that the collection has there, as in {sensitive(repr(old[name]))}.",
                     "Cast the column in SQL, or to JSON if the collection mixes types.",
                 )
         return

@@ -12,7 +12,7 @@ from bson import ObjectId
 from bson.errors import BSONError
 from pyarrow import types as is_
 
-from headrace.model.errors import DataError, shown
+from headrace.model.errors import DataError, sensitive, shown
 from headrace.rows.arrays import concatenated, constant, integers, number, offsets
 from headrace.rows.convert import value_at
 from headrace.rows.moments import moment_texts
@@ -67,7 +67,7 @@ def _refuse_unfit(name: str, column: pa.Array, rows_before: int, where: str) -> 
         except _UNFIT as error:
             raise DataError(
                 f'{where}, row {rows_before + index + 1}, column "{name}": '
-                f"{shown(value_at(column, index))} cannot be stored in MongoDB: {error}.",
+                f"{shown(value_at(column, index))} cannot be stored in MongoDB: {sensitive(error)}.",
                 f"Round it in SQL with date_trunc('millisecond', \"{name}\"), or cast it to VARCHAR."
                 if isinstance(error, _TooFineError)
                 else "Round it, or cast the column to VARCHAR, in SQL.",

@@ -11,6 +11,7 @@ from headrace.model.errors import (
     PipelineError,
     StepError,
     TransientError,
+    sensitive,
 )
 
 NO_SUCH_TABLE = (1049, 1146)
@@ -60,7 +61,10 @@ def translated(error: pymysql.MySQLError, where: str) -> HeadraceError:
         return TransientError(problem, "Check that the server is up and can be reached, and run again.")
     if code in _FULL:
         return StepError(problem, "Check the server's space and limits, and run again.")
-    if code in _BAD_VALUES or str(getattr(error, "sqlstate", ""))[:2] in ("22", "23"):
+    state = str(getattr(error, "sqlstate", ""))[:2]
+    if state != "42":  # Any but an error in a name or a query may quote a row.
+        problem = f"{where}: {sensitive(str(text).rstrip('.'))}."
+    if code in _BAD_VALUES or state in ("22", "23"):
         return bad_data(code, problem)
     return PipelineError(problem, _FIXES.get(code, "Fix the name or the query."))
 

@@ -11,7 +11,7 @@ from pymysql.constants import COMMAND, SERVER_STATUS
 from pymysql.protocol import FieldDescriptorPacket, OKPacketWrapper
 
 from headrace.model.connection import Connection
-from headrace.model.errors import AccessError
+from headrace.model.errors import AccessError, sensitive
 from headrace.model.log import log
 from headrace.stores.mysql.connect import open_link
 from headrace.stores.mysql.errors import LOCAL_DATA_FORBIDDEN, bad_data, translated
@@ -107,7 +107,7 @@ class Session:
         warnings = self._query("SHOW WARNINGS").rows
         for _, code, text in warnings:
             if code in _CUT_RESULT or not (reading or code in _REMARKS):
-                raise bad_data(code, f"{self.where}: {text.rstrip('.')}.")
+                raise bad_data(code, f"{self.where}: {sensitive(text.rstrip('.'))}.")
         if count > len(warnings) and not reading:
             raise bad_data(0, f"{self.where}: the server gave {count} warnings, and did not keep them all.")
         for code, text in {code: text for _, code, text in warnings}.items():

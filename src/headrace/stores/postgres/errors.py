@@ -11,6 +11,7 @@ from headrace.model.errors import (
     PipelineError,
     StepError,
     TransientError,
+    sensitive,
 )
 
 # libpq gives no SQLSTATE for a failed login, only words.
@@ -53,6 +54,12 @@ def login_error(where: str, error: psycopg.Error) -> HeadraceError:
 
 def statement_error(where: str, error: psycopg.Error) -> HeadraceError:
     problem, state = f"{where}: {explained(error)}", error.sqlstate
+    hint = error.diag.message_hint
+    # Only errors about names, rights, locks and connections are known to quote no row.
+    if state and not state.startswith(
+        ("08", "0A", "25", "28", "2B", "3D", "3F", "40", "42", "53", "55", "57")
+    ):
+        problem, hint = f"{where}: {sensitive(explained(error))}", hint and sensitive(hint)
     if not state or _CLASH.search(problem):
         return TransientError(problem, "Run again.")
     if state == "XX000" and _BAD_VALUE.search(problem):
@@ -61,8 +68,8 @@ def statement_error(where: str, error: psycopg.Error) -> HeadraceError:
         return AccessError(problem, 'Attach a role that may read the bucket, and name it in "iam_role".')
     for states, kind, fix in _KINDS:
         if state.startswith(states):
-            return kind(problem, error.diag.message_hint or fix)
-    return StepError(problem, error.diag.message_hint or "See the server's log.")
+            return kind(problem, hint or fix)
+    return StepError(problem, hint or "See the server's log.")
 
 
 def explained(error: psycopg.Error) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from headrace.model.errors import sensitive
 from headrace.rows.arrays import constant, content
 from headrace.stores.postgres.values import RefusedError
 
@@ -24,7 +25,9 @@ def refuse_repeated_keys(documents: pa.Array) -> None:
         try:
             json.loads(text or "0", object_pairs_hook=_distinct, parse_int=str)
         except KeyError as repeated:
-            raise RefusedError(index, text, f"has the key {repeated} twice, and would lose one") from None
+            raise RefusedError(
+                index, text, f"has the key {sensitive(repeated)} twice, and would lose one"
+            ) from None
         except (ValueError, RecursionError):  # For the server to refuse.
             pass
 

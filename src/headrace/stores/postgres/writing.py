@@ -7,7 +7,7 @@ from dataclasses import replace
 import psycopg
 import pyarrow as pa
 
-from headrace.model.errors import DataError, HeadraceError, shown
+from headrace.model.errors import DataError, HeadraceError, sensitive, shown
 from headrace.rows.convert import value_at
 from headrace.rows.rows import Rows
 from headrace.rows.threads import one_ahead
@@ -152,7 +152,7 @@ def _copy_error(session: Session, table: Table, rows: Rows, error: psycopg.Error
         return general
     row, column = min(int(place[1]), rows.count), place[2]
     if column not in rows.names:
-        return DataError(f"{table.name} row {row}: {explained(error)}", general.fix)
+        return DataError(f"{table.name} row {row}: {sensitive(explained(error))}", general.marked_fix)
     value = next(
         value_at(batch.column(0), row - 1 - before)
         for before, batch in lots(rows.select([column]))
@@ -163,4 +163,4 @@ def _copy_error(session: Session, table: Table, rows: Rows, error: psycopg.Error
         return refusal(
             table, row, column, f"{shown(value)} holds a NUL character, which PostgreSQL cannot", fix
         )
-    return refusal(table, row, column, f"{shown(value)} is refused: {explained(error)}")
+    return refusal(table, row, column, f"{shown(value)} is refused: {sensitive(explained(error))}")
