@@ -8,9 +8,12 @@ from pyarrow import types as is_
 
 from headrace.model.context import Context
 from headrace.model.errors import DataError, shown
+from headrace.model.names import find_name
 from headrace.rows.collect import collect
 from headrace.rows.rows import Rows
 from headrace.rows.types import quoted
+from headrace.stores.base import Store
+from headrace.stores.shapes import Table
 
 if TYPE_CHECKING:
     from headrace.stores.duckdb.session import Session
@@ -49,6 +52,28 @@ def one_row_per_key(rows: Rows, key: list[str], latest: str | None, where: str, 
             field.with_type(type_) for field, type_ in zip(rows.schema, distinct.schema.types, strict=True)
         ]
         return Rows(pa.schema(noted), distinct.count, distinct.read)
+
+
+def table_key(store: Store, table: Table, rows: Rows, where: str) -> tuple[str, ...]:
+    """Return the table's primary key, if a `replace` without `key=` can match these rows by it."""
+    names = [name for column in table.key if (name := find_name(column, rows.names))]
+    if not names or len(names) < len(table.key) or not (key := store.replace_key(table)):
+        return ()
+    if rows.count < 2 or (len(names) == 1 and ascends(rows.select(names))):
+        return key
+
+    from headrace.stores.duckdb.session import Session
+
+    with Session(store.context.scratch()) as session:
+        session.show("keys", rows.select(names))
+        query = f"SELECT COLUMNS(*)::VARCHAR FROM ({_repeated('keys', names)}) LIMIT 1"
+        if repeated := session.with_enough_memory(lambda: session.one(query)):
+            values = ", ".join(f"{name}={shown(value)}" for name, value in zip(key, repeated, strict=True))
+            raise DataError(
+                f"{where}: {values} comes twice, and is the primary key of {table.name}.",
+                "Remove the repeats in SQL, or give the load that key with key= and latest=.",
+            )
+    return key
 
 
 def ascends(keys: Rows) -> bool:

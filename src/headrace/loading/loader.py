@@ -1,9 +1,11 @@
 """One load, from its rows to its commit."""
 
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 
 from headrace.loading.evolution import Fitting
 from headrace.loading.job import LoadJob, Taken
+from headrace.loading.keys import table_key
 from headrace.loading.modes import Write
 from headrace.loading.prepare import prepare
 from headrace.loading.refusals import empty_error, later_window_error, refuse_changes, refuse_unsafe
@@ -94,6 +96,8 @@ def _load(standing: Standing, rows: Rows, taken: Taken) -> tuple[Counts, Status]
     ours = standing.entry.created or step.evolve or not store.capabilities.fixed_schema
     fitted, change = Fitting(store, step, ours).fit(rows, standing.name, standing.table)
     match, region = match_of(job, fitted), region_of(job, rows, change.table)
+    if step.mode == "replace" and not step.key and standing.table and standing.filled:
+        match = replace(match, key=table_key(store, standing.table, rows, step.label))
     if keeps_old and standing.table:
         from headrace.loading.kept_rows import with_old_rows
 

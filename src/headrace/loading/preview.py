@@ -21,7 +21,7 @@ from headrace.stores.base import Store
 from headrace.stores.registry import open_store
 from headrace.stores.shapes import LedgerRow, Match, SchemaChange, Selection, Staged, Table, TableName
 
-_FROM_THE_TARGET = ("capabilities", "context", "connection", "table_name", "storable")
+_FROM_THE_TARGET = ("capabilities", "context", "connection", "table_name", "storable", "replace_key")
 # Their staging is a temporary table, which no other session sees and which goes with the connection.
 _STAGE_IN_THE_SESSION = ("postgres", "mysql")
 

@@ -108,6 +108,10 @@ class Store(ABC):
 
     # Loading
 
+    def replace_key(self, table: Table) -> tuple[str, ...]:
+        """Return the key by which a `replace` without `key=` matches rows. With none, it writes them all anew."""
+        return ()
+
     @abstractmethod
     def storable(self, type_: pa.DataType) -> pa.DataType:
         """The type that `describe` would report for a column made for such values.

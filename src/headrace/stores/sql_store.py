@@ -243,11 +243,15 @@ class SqlStore(Store):
         paired = f"{self.target(staged)} JOIN {staged.name} AS s ON {self.paired(staged, match.key)}"
         return bool(self.fetch(f"SELECT 1 FROM {paired} WHERE NOT coalesce({inside}, FALSE) LIMIT 1"))
 
-    def delete(self, staged: Staged, region: Region, match: Match) -> int:
+    def removed(self, staged: Staged, region: Region, match: Match) -> str:
+        """Return the condition for the rows `t` that a `replace` deletes."""
         conditions = self.in_region(staged, region)
         if match.key:
             conditions.append(f"NOT {self.is_staged(staged, match.key)}")
-        return self.delete_where(staged, " AND ".join(conditions) or "TRUE")
+        return " AND ".join(conditions) or "TRUE"
+
+    def delete(self, staged: Staged, region: Region, match: Match) -> int:
+        return self.delete_where(staged, self.removed(staged, region, match))
 
     def delete_where(self, staged: Staged, condition: str) -> int:
         return self.execute(self.delete_from(staged, condition))

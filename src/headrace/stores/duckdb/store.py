@@ -93,6 +93,15 @@ class DuckDbStore(FileStatements):
     def has_repeats(self, table: Table, key: Sequence[str]) -> bool:
         return super().has_repeats(replace(table, key=()) if table.name in self._unindexed else table, key)
 
+    def replace_key(self, table: Table) -> tuple[str, ...]:
+        """Use the key only where a foreign key would refuse the delete: writing all rows anew is faster."""
+        referring = (
+            "database_name = current_database() AND constraint_type = 'FOREIGN KEY' "
+            f"AND lower(referenced_table) = lower({self.literal(table.name.name)}) "
+            f"AND lower(schema_name) = lower({self.literal(table.name.schema)})"
+        )
+        return table.key if self.fetch(f"SELECT 1 FROM duckdb_constraints() WHERE {referring}") else ()
+
     def stamp(self, table: Table, limit: int) -> str:
         ask = partial(self._stamp, table, limit)
         return ask() if self._write else remembered(self._path, (table.name, limit), self.context, ask)

@@ -12,7 +12,8 @@ from headrace.model.errors import DataError, HeadraceError, PipelineError, Trans
 from headrace.model.load_step import VALID_TO
 from headrace.rows.rows import Rows
 from headrace.stores.base import TOO_LARGE, Capabilities
-from headrace.stores.mysql import bulk_in, ordering
+from headrace.stores.foreign_keys import ForeignKey, ForeignKeyStore
+from headrace.stores.mysql import bulk_in, constraints, ordering
 from headrace.stores.mysql.bulk_out import read_query
 from headrace.stores.mysql.dialect import MySqlDialect
 from headrace.stores.mysql.errors import NO_SUCH_TABLE
@@ -24,7 +25,7 @@ _ROWS_CHECKSUMMED = 50_000
 _ROWS_SIFTED = 10_000
 
 
-class MySqlStore(MySqlDialect):
+class MySqlStore(MySqlDialect, ForeignKeyStore):
     capabilities = Capabilities(
         "MySQL",
         "MySQL 8.4 and MariaDB 10.11",
@@ -77,6 +78,21 @@ class MySqlStore(MySqlDialect):
         if seems_large and self.fetch(f"SELECT 1 FROM {self.qualified(name)} LIMIT 1 OFFSET {limit}"):
             return limit + 1
         return int(self.fetch(f"SELECT count(*) FROM {self.qualified(name)}")[0][0])
+
+    # Constraints
+
+    def foreign_keys(self, table: Table) -> list[ForeignKey]:
+        return constraints.foreign_keys(self._session, table.name)
+
+    def has_unique_index(self, table: Table) -> bool:
+        return constraints.has_unique_index(self._session, table.name)
+
+    def cascades(self, staged: Staged, removed: str) -> list[ForeignKey]:
+        # MariaDB opens every table of the server to find them. Only an indexed column can be referred to.
+        may_cascade = self._seen[staged.table.name].indexes and self.fetch(
+            f"SELECT 1 FROM {self.target(staged)} WHERE {removed} LIMIT 1"
+        )
+        return super().cascades(staged, removed) if may_cascade else []
 
     # Loading
 

@@ -11,7 +11,8 @@ import xxhash
 from headrace.rows.rows import Rows
 from headrace.rows.types import JSON
 from headrace.stores.base import LEDGER_TABLE, TOO_LARGE, Capabilities
-from headrace.stores.postgres import types
+from headrace.stores.foreign_keys import ForeignKey, ForeignKeyStore
+from headrace.stores.postgres import constraints, types
 from headrace.stores.postgres.catalog import Catalog, PgColumn, is_plain, is_stored, pg_type
 from headrace.stores.postgres.idle import borrow
 from headrace.stores.postgres.settings import is_redshift, postgres_parameters
@@ -36,7 +37,7 @@ _LOAD_SETTINGS = (
 _COUNTER = "pg_temp._headrace_inserted"
 
 
-class PostgresStore(WireStore):
+class PostgresStore(WireStore, ForeignKeyStore):
     capabilities = Capabilities("PostgreSQL", "PostgreSQL 15", bulk_read="COPY TO", bulk_write="binary COPY")
     longest_name = 63
 
@@ -106,6 +107,12 @@ class PostgresStore(WireStore):
         return TOO_LARGE if count > limit else f"{count}:{total}"
 
     # Tables
+
+    def foreign_keys(self, table: Table) -> list[ForeignKey]:
+        return constraints.foreign_keys(self.session, self.qualified(table.name))
+
+    def has_unique_index(self, table: Table) -> bool:
+        return constraints.has_unique_index(self.session, self.qualified(table.name))
 
     def storable(self, type_: pa.DataType) -> pa.DataType:
         return types.storable(type_)
