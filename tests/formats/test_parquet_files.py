@@ -58,3 +58,13 @@ def test_damage(files):
     assert "does not read as Parquet" in files.refusal(whole[:-9], "in.parquet")
     assert "does not read as Parquet" in files.refusal(whole[:500] + b"\xee" + whole[501:], "in.parquet")
     assert "if_empty=" in files.refusal(b"", "in.parquet")
+
+
+@pytest.mark.parametrize("total", [0, 1, 9])
+def test_the_row_groups_count_and_not_the_footers_total(files, project, total):
+    pq.write_table(pa.table({"id": [10, 20, 30]}), path := project.path / "in.parquet", row_group_size=2)
+    content = bytearray(path.read_bytes())
+    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    content[content.index(b"\x16\x06\x19", footer) + 1] = 2 * total  # Thrift's zigzag encoding.
+    assert files.table(content, "in.parquet")["id"].to_pylist() == [10, 20, 30]
+    assert pq.read_metadata(path).num_rows == total

@@ -112,11 +112,11 @@ def _batches(file: SourceFile, options: FormatOptions, folder: Path) -> Iterator
             check_column_count(metadata.num_columns, file.name)
             size = sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
             check_expansion(path.stat().st_size, size, file.name)
-            if not metadata.num_rows:
+            if not (count := row_count(metadata)):
                 yield pa.RecordBatch.from_arrays([pa.nulls(0, plain(t)) for t in schema.types], schema.names)
                 return
-            row_bytes = size // metadata.num_rows
-            if metadata.num_rows > 16 * _PROBE_ROWS:
+            row_bytes = size // count
+            if count > 16 * _PROBE_ROWS:
                 # Repeated text is far larger in memory than in the file.
                 row_bytes = max(row_bytes, next(parquet.iter_batches(_PROBE_ROWS)).nbytes // _PROBE_ROWS)
             rows = min(BATCH_ROWS, 2 * CHUNK_BYTES // max(row_bytes, 1) + 1)
@@ -127,6 +127,11 @@ def _batches(file: SourceFile, options: FormatOptions, folder: Path) -> Iterator
     except (OSError, pa.ArrowException) as error:
         reason = str(error).partition("\n")[0].replace(str(path), file.name).rstrip(".")
         raise DataError(f"{file.name}: it does not read as Parquet ({reason}).", DAMAGED_FIX) from None
+
+
+def row_count(metadata: pq.FileMetaData) -> int:
+    """Count the rows in the row groups. Some writers leave the footer's own total at 0."""
+    return sum(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))
 
 
 def _opened(path: Path, old_timestamp_unit: str) -> pq.ParquetFile:
