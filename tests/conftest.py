@@ -34,3 +34,9 @@ def shared_session(monkeypatch):
 def own_secrets(monkeypatch):
     """One test's password must not be masked in another's messages."""
     monkeypatch.setattr(secrets, "_known", set())
+
+
+@pytest.fixture(autouse=True)
+def no_settling(monkeypatch):
+    """Tests read files just after they have written them."""
+    monkeypatch.setattr("headrace.sources.file_settling.LOCAL_SETTLE_SECONDS", 0)

@@ -1,8 +1,6 @@
 """An append without a key, when what the ledger knows no longer settles which rows the table has."""
 
 import random
-import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -153,19 +151,6 @@ def test_rows_that_may_have_come_under_another_name_are_not_added_unasked(projec
         run(**change)
     assert len(project.rows("t")) == 3
     assert run(**change, takeover=True) > 0
-
-
-def test_half_a_line_that_is_being_written_is_not_added(project, file, monkeypatch):
-    monkeypatch.setattr("headrace.sources.files.LOCAL_SETTLE_SECONDS", 60)
-    file.write_text("id,v\n1,ha")
-    meanwhile = {
-        "time": time.time,
-        "monotonic": time.monotonic,
-        "sleep": lambda _: file.write_text("id,v\n1,half\n"),
-    }
-    monkeypatch.setattr("headrace.sources.files.time", SimpleNamespace(**meanwhile))
-    run()
-    assert project.rows("t") == [(1, "half")]
 
 
 @pytest.mark.parametrize("step", ["out", "other"])

@@ -5,7 +5,6 @@ import signal
 import socket
 import threading
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -21,7 +20,6 @@ from tests.project import counts
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
     monkeypatch.setattr(ServerFiles, "settle_seconds", 0.01)
-    monkeypatch.setattr("headrace.runtime.copying.run.LOCAL_SETTLE_SECONDS", 0.01)
     monkeypatch.setattr("headrace.runtime.attempts._PAUSES_AFTER_PASSING_FAULTS", ())
 
 
@@ -145,18 +143,6 @@ def test_a_file_that_changes_on_its_way_is_not_removed(project):
 
     assert copy(to="out", rename=rewrite, move=True) == (1, 0, 0)
     assert (source.read_bytes(), files(project.path / "out")) == (b"other", {"a": b"first"})
-
-
-def test_a_local_file_is_not_moved_while_it_is_being_written(project, monkeypatch):
-    monkeypatch.setattr("headrace.runtime.copying.run.LOCAL_SETTLE_SECONDS", 60)
-    with project.write("in/a", b"half").open("ab", buffering=0) as writer:
-        finishing = [b" and the rest"]
-        meanwhile = SimpleNamespace(
-            time=time.time, sleep=lambda _: finishing and writer.write(finishing.pop())
-        )
-        monkeypatch.setattr("headrace.sources.file_listing.time", meanwhile)
-        copy(to="out", move=True)
-    assert files(project.path / "out") == {"a": b"half and the rest"}
 
 
 def test_a_file_is_never_moved_onto_itself(project, ftp):

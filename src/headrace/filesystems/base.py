@@ -21,6 +21,14 @@ class FileInfo:
     modified: float | None = None
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The paths that a search wants, so that others cost no request."""
+
+    takes_file: Callable[[str], bool] = lambda _: True
+    enters_folder: Callable[[str], bool] = lambda _: True
+
+
 class FileSystem(ABC):
     """Paths use slashes. Methods raise Headrace's errors, or FileNotFoundError for a missing file."""
 
@@ -54,6 +62,10 @@ class FileSystem(ABC):
     @abstractmethod
     def remove(self, path: str) -> None:
         """Removes a file, if it is there."""
+
+    def find(self, folder: str, depth: int | None, wanted: Selection) -> Iterator[FileInfo]:
+        """Yield the wanted files of `walk`."""
+        return (info for info in self.walk(folder, depth) if wanted.takes_file(info.path))
 
     def each(self, work: Callable[[Item], Result], items: Collection[Item]) -> list[Result]:
         """`map`, several at once where the place allows, since a bucket takes a round trip for each."""

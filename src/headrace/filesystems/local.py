@@ -9,7 +9,7 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import BinaryIO
 
-from headrace.filesystems.base import TEMPORARY_SUFFIX, FileInfo, FileSystem
+from headrace.filesystems.base import TEMPORARY_SUFFIX, FileInfo, FileSystem, Selection
 from headrace.model.digest import digest
 from headrace.model.errors import AccessError, StepError
 
@@ -35,6 +35,9 @@ class LocalFiles(FileSystem):
         return FileInfo(path, found.st_size, stamp, found.st_mtime) if S_ISREG(found.st_mode) else None
 
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileInfo]:
+        return self.find(folder, depth, Selection())
+
+    def find(self, folder: str, depth: int | None, wanted: Selection) -> Iterator[FileInfo]:
         with self._errors(folder):
             try:
                 entries = list(os.scandir(folder))
@@ -42,10 +45,10 @@ class LocalFiles(FileSystem):
                 return
         for entry in entries:
             if not entry.is_dir():
-                if found := self.stat(entry.path):
+                if wanted.takes_file(entry.path) and (found := self.stat(entry.path)):
                     yield found
-            elif depth != 1 and (depth or not entry.is_symlink()):
-                yield from self.walk(entry.path, depth and depth - 1)
+            elif depth != 1 and (depth or not entry.is_symlink()) and wanted.enters_folder(entry.path):
+                yield from self.find(entry.path, depth and depth - 1, wanted)
 
     def fetch(self, path: str, scratch: Path) -> Path:
         with self._errors(path), Path(path).open("rb"):

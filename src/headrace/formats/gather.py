@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from headrace.formats.limits import check_column_count, check_unreadable_lines
+from headrace.formats.partitions import Partitions
 from headrace.formats.pieces import Column, Piece, Places
 from headrace.model.context import Context
 from headrace.model.errors import DataError, did_you_mean
@@ -38,10 +39,11 @@ class Gatherer:
         declared: Mapping[str, str] | None,
         origin: Collection[str] = (),
         floor: pa.Schema | None = None,
+        partitions: Partitions | None = None,
     ) -> None:
         declared = declared or {}
         self.counts: Counter[int] = Counter()
-        self._make_column = make_column
+        self._make_column, self._partitions = make_column, partitions
         self._origin = [name for name in _ORIGIN if name in origin or name in declared]
         self._origin += [name for name in UNREADABLE_COLUMNS if name in origin]
         self._misfits: Counter[str] = Counter()
@@ -75,6 +77,7 @@ class Gatherer:
                     )
                 context.progress(max(spool.count - shown, 0))
                 shown = max(shown, spool.count)
+            self._add_partition_columns()
             self._check_declared(spool.count)
             columns = [column for _, column in self._columns.values()]
             for column in columns:
@@ -86,7 +89,18 @@ class Gatherer:
                 column.stale = False
         fields = [(name, column.type) for name, column in self._columns.values()]
         schema = pa.schema(fields + [(name, _ORIGIN.get(name, pa.string())) for name in self._origin])
-        return Rows(schema, spool.count, partial(_widened, spool, schema))
+        rows = Rows(schema, spool.count, partial(_widened, spool, schema))
+        return self._partitions.added_to(rows, self.counts, self._declared) if self._partitions else rows
+
+    def _add_partition_columns(self) -> None:
+        for key, name in self._partitions.names.items() if self._partitions else ():
+            if key in self._origin:
+                raise DataError(
+                    f'{self._first_name}: a folder gives a column "{name}", which would be hidden.',
+                    "Rename that folder.",
+                )
+            if key not in self._columns:
+                self._add(name, pa.null())
 
     def _add(self, name: str, floor: pa.DataType) -> None:
         name, declared = self._declared.get(name.lower(), (name, None))
@@ -126,7 +140,10 @@ class Gatherer:
             arrays["_line"] = places.lines()
         # A batch without columns would have no length.
         arrays = arrays or {"": pa.nulls(places.rows)}
-        return pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
+        batch = pa.RecordBatch.from_arrays(list(arrays.values()), names=list(arrays))
+        if self._partitions:
+            self._partitions.note(batch, zip((span.file for span in places.spans), counts, strict=True))
+        return batch
 
     def _take_what_fits(
         self, name: str, values: Any, places: Places, faults: dict[int, list[tuple[str, str]]]

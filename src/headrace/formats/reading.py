@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from headrace.formats.gather import Gatherer, MakeColumn
+from headrace.formats.partitions import Partitions
 from headrace.formats.pieces import Piece
 from headrace.formats.streams import SourceFile
 from headrace.formats.text_column import TextColumn
@@ -49,7 +50,8 @@ def read_files(
         )
     format = next(iter(names), format or "csv")
     settings = read_options(files[0].name, format, options) if files else FormatOptions()
-    gatherer = Gatherer(_column_maker(format, settings), columns, origin, floor)
+    partitions = Partitions(files, settings) if any(file.partition for file in files) else None
+    gatherer = Gatherer(_column_maker(format, settings), columns, origin, floor, partitions)
     rows = gatherer.rows(_parser(format, files, settings, gatherer, context) if files else list, context)
     return ParsedFiles(rows, [gatherer.counts[index] for index in range(len(files))])
 

@@ -1,9 +1,9 @@
 """A file's bytes: unpacked, as UTF-8, and in chunks of whole lines."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -25,6 +25,8 @@ class SourceFile:
     path: Path
     on_bad_line: Callable[[int, bytes, DataError], None] | None = None
     """If given, it hears of each line that cannot be parsed, and the line is left out."""
+    partition: Mapping[str, str | None] = field(default_factory=dict)
+    """The values that its folders give to columns."""
 
 
 def byte_chunks(file: SourceFile) -> Iterator[bytes]:

@@ -57,7 +57,7 @@ class TextColumn:
         if self.type != pa.string():
             if has_empty and (index := first_true(empty)) is not None:
                 self._why_text = f'{where(index)}: "" is not a missing value'
-            elif (typed := self._typed(texts)) is not None:
+            elif (typed := self.inferred(texts)) is not None:
                 self._saw_figures = True
                 return typed
         if filled.null_count < len(filled):
@@ -81,7 +81,8 @@ class TextColumn:
 
         return build_from_texts(texts, self.type, self._options, where)
 
-    def _typed(self, texts: pa.Array) -> pa.Array | None:
+    def inferred(self, texts: pa.Array) -> pa.Array | None:
+        """Return the values in a type that holds them and all earlier ones exactly, or None if only text does."""
         typed = None
         if not self._only_times:
             if is_.is_null(self.type) or is_number(self.type):

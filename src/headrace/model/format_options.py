@@ -135,9 +135,14 @@ def split_name(name: str) -> tuple[str, str | None]:
     return extensions[-1] if extensions else "", compression
 
 
+def known_format(name: str, format: str | None = None) -> str | None:
+    """Return `format` if it is set, else the one that a file's name tells, if any."""
+    return format or _EXTENSIONS.get(split_name(name)[0])
+
+
 def format_of(name: str, format: str | None) -> str:
     if format is None:
-        if (format := _EXTENSIONS.get(split_name(name)[0])) is None:
+        if (format := known_format(name)) is None:
             raise PipelineError(
                 f"{name}: its name does not tell its format.",
                 f"Set format= to one of {', '.join(_READ_OPTIONS)}.",

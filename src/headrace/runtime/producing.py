@@ -58,7 +58,10 @@ def produce(step: Step, runner: "Runner") -> dict[str, Product]:
 
 def file_source(step: FileStep, runner: "Runner") -> FileSource:
     if step not in runner.file_sources:
-        runner.file_sources[step] = FileSource(step, added_columns(step, runner.graph), runner.context)
+        graph = runner.graph
+        users = [user for user in graph.followers(step) if not isinstance(user, SqlStep | CheckStep)]
+        may_grow = bool(users) and all(map(graph.appends_by_file, users))
+        runner.file_sources[step] = FileSource(step, added_columns(step, graph), runner.context, may_grow)
     return runner.file_sources[step]
 
 

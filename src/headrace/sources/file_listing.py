@@ -1,29 +1,20 @@
 """Finds the files that a path, glob or URL names, and knows them by their content."""
 
-import re
-import time
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import xxhash
 
-from headrace.filesystems.base import TEMPORARY_SUFFIX, FileInfo
+from headrace.filesystems.base import FileInfo, Selection
 from headrace.filesystems.locate import Location, locate
 from headrace.model.context import Context
 from headrace.model.errors import StepError, TransientError
-from headrace.model.log import log
+from headrace.sources import globs
+from headrace.sources.table_folders import LOG_FOLDERS, is_log_entry, refuse_tables
 
-# What uploaders, editors and Spark leave beside the files that matter.
-_NOT_DATA = re.compile(
-    rf"^(\.|~\$|_SUCCESS$)|(\.(part|partial|filepart|tmp|crdownload|crc)|{TEMPORARY_SUFFIX})$"
-)
-LOCAL_SETTLE_SECONDS = 2.0
-"""How long a local file must have been left alone, where half of it could not be put right later."""
 _CHUNK_BYTES = 4 << 20
-_SETTLE_ROUNDS = 12
-_RECENT_SECONDS = 120
 
 
 @dataclass
@@ -48,7 +39,10 @@ class Listing:
     pattern: list[str]
     """The glob's parts below `base`. Empty if one file was named."""
     context: Context
+    written_folders: list[str]
+    """The folders on the way to `base` that the step's URL names. A project's or a lake's own are not."""
     files: list[FoundFile] = field(default_factory=list)
+    _log_entries: list[str] = field(default_factory=list)
 
     @property
     def url(self) -> str:
@@ -56,39 +50,45 @@ class Listing:
 
     def matches(self, path: str) -> bool:
         """`path` starts below `base`."""
-        return _matches(self.pattern, path.split("/"))
+        return globs.matches(self.pattern, path.split("/"))
+
+    def folders_of(self, file: FoundFile) -> list[str]:
+        """Return the names of the folders that lead to a file, as far as the step's URL names or matches them."""
+        return self.written_folders + (self._below_base(file.info.path)[:-1] if self.pattern else [])
 
     def look(self) -> None:
         system = self.base.files
-        if self.pattern:
-            prefix = self.base.path.rstrip("/") + "/"
-            infos = [
-                info
-                for info in system.walk(self.base.path, None if "**" in self.pattern else len(self.pattern))
-                if self.matches(info.path.removeprefix(prefix))
-            ]
-        else:
-            infos = list(filter(None, [system.stat(self.base.path)]))
+        infos = self._search() if self.pattern else list(filter(None, [system.stat(self.base.path)]))
         self.files = [
             FoundFile(system.url(info.path), info) for info in sorted(infos, key=lambda info: info.path)
         ]
 
-    def wait_until_whole(self, seconds: float | None) -> None:
-        """Where an upload shows before it is whole, waits until recent files have stopped changing."""
-        seconds = self.base.files.settle_seconds if seconds is None else seconds
-        for _ in range(_SETTLE_ROUNDS if seconds else 0):
-            # Generous, since the server's clock is not ours.
-            recent = time.time() - max(_RECENT_SECONDS, seconds)
-            before = {file.info for file in self.files}
-            if all(info.modified and info.modified < recent for info in before):
-                return
-            time.sleep(seconds)
-            self.look()
-            if not (changing := [file.url for file in self.files if file.info not in before]):
-                return
-            log.info("Waiting for %s, which is still being written.", changing[0])
-        if seconds:
-            raise StepError(f"{changing[0]} is still being written.", "Run again when the upload has ended.")
+    def _search(self) -> list[FileInfo]:
+        """Find the files that match, and in the same pass the logs of any tables that they lie in."""
+
+        def is_match(path: str) -> bool:
+            return globs.matches(self.pattern, self._below_base(path))
+
+        def enters(path: str) -> bool:
+            parts = self._below_base(path)
+            return parts[-1] in LOG_FOLDERS or globs.may_match_below(self.pattern, parts)
+
+        # A log lies one level below the files beside it. That of the base is looked up when it matters.
+        depth = None if "**" in self.pattern else len(self.pattern) + (len(self.pattern) > 1)
+        wanted = Selection(lambda path: is_match(path) or is_log_entry(path), enters)
+        infos = list(self.base.files.find(self.base.path, depth, wanted))
+        self._log_entries = [info.path for info in infos if is_log_entry(info.path)]
+        unmatched = {path for path in self._log_entries if not is_match(path)}
+        return [info for info in infos if info.path not in unmatched]
+
+    def _below_base(self, path: str) -> list[str]:
+        return path.removeprefix(self.base.path.rstrip("/") + "/").split("/")
+
+    def refuse_tables(self, is_parquet: Callable[[str], bool]) -> None:
+        """Stop if the glob takes data or log files out of a Delta Lake, Iceberg or Hudi table."""
+        paths = [file.info.path for file in self.files if self.pattern]
+        if paths := [path for path in paths if is_parquet(path) or is_log_entry(path)]:
+            refuse_tables(self.base.files, self.base.path, paths, self._log_entries)
 
     def fetch(self, files: Sequence[FoundFile]) -> None:
         """Brings the files to this machine, and sets their digests."""
@@ -129,15 +129,26 @@ def list_files(url: str, conn: str | None, context: Context) -> Listing:
     # Brackets alone do not start a glob: folders and files have them in their names.
     first = next((index for index, part in enumerate(parts) if "*" in part or "?" in part), None)
     if first is None or is_web:
-        listing = Listing(locate(url, conn, context), [], context)
+        listing = Listing(locate(url, conn, context), [], context, [] if is_web else _folders(parts[:-1]))
     else:
-        listing = Listing(locate("/".join([*parts[:first], ""]), conn, context), parts[first:], context)
+        base = locate("/".join([*parts[:first], ""]), conn, context)
+        listing = Listing(base, parts[first:], context, _folders(parts[:first]))
     try:
         listing.look()
     except BaseException:
         listing.base.files.close()
         raise
     return listing
+
+
+def _folders(parts: list[str]) -> list[str]:
+    """Return the folders among the first parts of a URL, which are neither its scheme nor its login and host."""
+    scheme, separator, path = "/".join(parts).partition("://")
+    if not separator:
+        path = scheme
+    elif scheme.lower() not in ("file", "lake"):
+        path = path.partition("/")[2]
+    return posixpath.normpath(path).split("/")
 
 
 def content_digest(path: Path, size: int | None = None) -> tuple[str, int]:
@@ -162,17 +173,3 @@ def missing_error(listing: Listing, label: str = "") -> StepError:
 
 def changed_error(file: FoundFile) -> TransientError:
     return TransientError(f"{file.url} changed while it was being read.", "Run again when it is whole.")
-
-
-def _matches(pattern: list[str], parts: list[str]) -> bool:
-    if not pattern or not parts:
-        return not pattern and not parts
-    head, name = pattern[0], parts[0]
-    # Such names count only when the pattern asks for them.
-    hidden = _NOT_DATA.search(name) and not _NOT_DATA.search(head)
-    if head == "**":
-        return _matches(pattern[1:] or ["*"], parts) or (not hidden and _matches(pattern, parts[1:]))
-    path = PurePosixPath(name)
-    spellings = (name, path.stem + path.suffix.lower())
-    same = name == head or any(fnmatchcase(spelling, head) for spelling in spellings)
-    return same and not hidden and _matches(pattern[1:], parts[1:])

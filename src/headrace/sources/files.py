@@ -14,23 +14,17 @@ from headrace.model.context import Context
 from headrace.model.digest import digest
 from headrace.model.errors import DataError, TransientError, listed
 from headrace.model.file_step import FileStep
-from headrace.model.format_options import format_of
+from headrace.model.format_options import format_of, known_format, split_name
 from headrace.model.log import log
 from headrace.model.origin import Holdings, Origin
 from headrace.rows.rows import Rows
-from headrace.sources.file_listing import (
-    LOCAL_SETTLE_SECONDS,
-    FoundFile,
-    Listing,
-    changed_error,
-    list_files,
-    missing_error,
-)
+from headrace.sources.file_listing import FoundFile, Listing, changed_error, list_files, missing_error
 from headrace.sources.file_memory import FileMemory, is_worth_remembering
+from headrace.sources.file_settling import Reading, wait_until_whole
 from headrace.sources.kept_files import KeptFiles
 
 if TYPE_CHECKING:
-    from headrace.formats.reading import ParsedFiles
+    from headrace.formats.reading import ParsedFiles, SourceFile
 
 _POLL_SECONDS = 5
 _MOST_BYTES_CACHED_AT_ONCE = 32 << 20
@@ -40,19 +34,14 @@ class NoFilesError(Exception):
     """Nothing matched, and the source allows for that."""
 
 
-def _ends_within_a_line(file: FoundFile, format_: str | None) -> bool:
-    if format_of(file.url, format_) not in ("csv", "jsonl", "lines") or file.is_compressed or not file.size:
-        return False
-    with suppress(OSError), Path(file.info.path).open("rb") as content:
-        content.seek(file.size - 1)
-        return content.read(1) not in b"\r\n"
-    return False
-
-
 class FileSource:
     """Finding the files tells whether anything is new. They are parsed only if their rows are asked for."""
 
-    def __init__(self, step: FileStep, origin_columns: Collection[str], context: Context) -> None:
+    def __init__(
+        self, step: FileStep, origin_columns: Collection[str], context: Context, may_grow: bool = False
+    ) -> None:
+        """`may_grow` says that only appends by file read the rows, so a file may stay open, as a log does."""
+        self._may_grow = may_grow
         self.step, self._origin_columns, self._context = step, sorted(origin_columns), context
         self._url: str = context.render(step.url)
         self._options: dict[str, Any] = context.render(dict(step.options))
@@ -101,30 +90,34 @@ class FileSource:
             time.sleep(min(pause, left))
             pause = min(2 * pause, _POLL_SECONDS)
             listing.look()
-        listing.wait_until_whole(self.step.settle)
+        wait_until_whole(listing, self.step.settle, Reading(self._has_lines, self._may_grow))
+        listing.refuse_tables(lambda path: known_format(path, self.step.format) == "parquet")
+
+    def _has_lines(self, file: FoundFile) -> bool:
+        is_text = known_format(file.url, self.step.format) in ("csv", "jsonl", "lines")
+        return is_text and not split_name(file.url)[1]
+
+    def _source_file(self, file: FoundFile, path: Path) -> "SourceFile":
+        from headrace.formats.partitions import partition_of
+        from headrace.formats.reading import SourceFile
+
+        return SourceFile(file.url, path, partition=partition_of(self._listing.folders_of(file), file.url))
 
     @cached_property
     def in_place(self) -> Rows | None:
         """The rows, if they are Parquet that needs no work. Call `require_unchanged` after reading them."""
         from headrace.sources.in_place import parquet_in_place
 
-        step, paths = self.step, [Path(file.info.path) for file in self.files]
+        step = self.step
         if step.columns or step.timezone or step.deletes == "keep" or self._origin_columns or self._options:
             return None
         is_parquet = all(format_of(file.url, step.format) == "parquet" for file in self.files)
-        return parquet_in_place(paths) if is_parquet and self._listing.base.files.is_local else None
+        if not is_parquet or not self._listing.base.files.is_local:
+            return None
+        return parquet_in_place([self._source_file(file, Path(file.info.path)) for file in self.files])
 
     def require_unchanged(self) -> None:
         self._listing.require_unchanged(self.files)
-
-    def wait_for_last_lines(self, files: Sequence[FoundFile]) -> None:
-        """A local file that was just written, and ends within a line, may be half written. `parse` then tells."""
-        if self.step.settle is not None or not self._listing.base.files.is_local:
-            return
-        for file in files:
-            left = (file.info.modified or 0) + LOCAL_SETTLE_SECONDS - time.time()
-            if left > 0 and file.url not in self._gone and _ends_within_a_line(file, self.step.format):
-                time.sleep(min(left, LOCAL_SETTLE_SECONDS))
 
     def rows(self) -> Rows:
         memory, is_local = self._memory, self._listing.base.files.is_local
@@ -141,7 +134,8 @@ class FileSource:
         # A remote glob is likely to be read again, unless each run has a URL of its own.
         is_dated = "{{" in re.sub(r"\{\{\s*(var|conn)\b", "", self.step.url)
         grows = bool(self._listing.pattern) and not is_local and not is_dated
-        how = digest(self._how, version("headrace"))  # Another release may parse differently.
+        # Another release may parse differently.
+        how = digest(self._how, self._listing.written_folders, version("headrace"))
         cache = FileCache(memory, self.files, self.parse, how, formats <= {"json", "jsonl"}, self._context)
         return cache.rows(grows and sum(file.size for file in self.files) <= _MOST_BYTES_CACHED_AT_ONCE)
 
@@ -177,7 +171,7 @@ class FileSource:
                 raise changed_error(file)
 
     def _read(self, files: Sequence[FoundFile], floor: pa.Schema | None) -> "ParsedFiles":
-        from headrace.formats.reading import SourceFile, read_files
+        from headrace.formats.reading import read_files
 
         read = partial(
             read_files,
@@ -188,7 +182,7 @@ class FileSource:
             floor=floor,
             context=self._context,
         )
-        here = [SourceFile(file.url, file.local) for file in files if file.local]
+        here = [self._source_file(file, file.local) for file in files if file.local]
         try:
             if self.step.on_fail == "stop":
                 return read(here)

@@ -47,7 +47,6 @@ def unseen_rows(
     schema = (taken or (others[0] if known else {})).get("schema")
     if not (fresh := list(filter(has_news, source.files))):
         return None, {"files": known, "schema": schema, "held": held}
-    source.wait_for_last_lines(fresh)
     parsed = source.parse(fresh, schema_from_text(schema) if schema else None)
 
     spans, counts, position = list[Span](), list[tuple[FoundFile, int]](), 0

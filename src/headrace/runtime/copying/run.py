@@ -1,16 +1,17 @@
 """Runs a `copy` step: each file goes, unchanged, once to each sink."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 from headrace.model.context import Context
 from headrace.model.copy_step import CopyStep
 from headrace.model.errors import AccessError, HeadraceError, StepError
+from headrace.model.format_options import known_format
 from headrace.model.results import Counts
 from headrace.runtime.copying.sink import Delivery
 from headrace.runtime.copying.source import Outbox
-from headrace.sources.file_listing import LOCAL_SETTLE_SECONDS, Listing, list_files
+from headrace.sources.file_listing import list_files
+from headrace.sources.file_settling import wait_until_whole
 
 _MOST_ERRORS_SHOWN = 5
 
@@ -21,7 +22,9 @@ def run_copy(step: CopyStep, context: Context) -> Counts:
     with listing.base:
         if step.move and not listing.base.files.has_folders:
             raise step.refuse("a file on the web cannot be moved.", "Leave move= out.")
-        listing.wait_until_whole(_settle_seconds(step, listing))
+        wait_until_whole(listing, step.settle)
+        if listing.pattern[-1:] not in (["*"], ["**"]):  # These ask for a folder as it is.
+            listing.refuse_tables(lambda path: known_format(path) == "parquet")
         if not listing.files:
             if (step.if_missing or ("skip" if step.move else "fail")) == "fail":
                 fix = 'Check the path. If there may be none, set if_missing="skip".'
@@ -36,14 +39,6 @@ def run_copy(step: CopyStep, context: Context) -> Counts:
         raise _joined(errors)
     new, changed = sum(each.new for each in deliveries), sum(each.changed for each in deliveries)
     return Counts(len(outbox.files), new, changed, moved)
-
-
-def _settle_seconds(step: CopyStep, listing: Listing) -> float | None:
-    """What a program writes to a file after it has been moved away is lost."""
-    if step.settle is not None or not step.move or not listing.base.files.is_local:
-        return step.settle
-    since = time.time() - LOCAL_SETTLE_SECONDS
-    return LOCAL_SETTLE_SECONDS if any((file.info.modified or 0) > since for file in listing.files) else 0
 
 
 def _deliver(step: CopyStep, deliveries: list[Delivery]) -> None:
