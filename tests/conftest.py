@@ -40,3 +40,4 @@ def own_secrets(monkeypatch):
 def no_settling(monkeypatch):
     """Tests read files just after they have written them."""
     monkeypatch.setattr("headrace.sources.file_settling.LOCAL_SETTLE_SECONDS", 0)
+    monkeypatch.setattr("headrace.filesystems.server.ServerFiles.settle_seconds", 0.01)

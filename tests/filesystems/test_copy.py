@@ -10,7 +10,6 @@ import pytest
 
 from headrace import Pipeline
 from headrace.filesystems.base import TEMPORARY_SUFFIX
-from headrace.filesystems.server import ServerFiles
 from headrace.model.errors import AccessError, DataError, PipelineError, StepError
 from tests.api.web import Reply
 from tests.filesystems.conftest import address, on
@@ -19,7 +18,6 @@ from tests.project import counts
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(ServerFiles, "settle_seconds", 0.01)
     monkeypatch.setattr("headrace.runtime.attempts._PAUSES_AFTER_PASSING_FAULTS", ())
 
 

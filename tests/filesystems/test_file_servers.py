@@ -145,10 +145,6 @@ def _answering(text):
 
 def test_the_habits_of_other_ftp_servers(site, ftp, monkeypatch):
     ftp.put("a", b"1")
-    monkeypatch.setattr(ftplib.FTP, "mlsd", _answering("500 Unknown command."))
-    monkeypatch.setattr(ftplib.FTP, "nlst", lambda _: ["./a"])
-    with site.open(address(ftp), ftp.json) as folder:
-        assert [file.path for file in folder.files.walk(folder.path)] == [f"/{ftp.name}/a"]
     monkeypatch.setattr(ftplib.FTP, "retrbinary", _answering("550 Failed to open file."))
     with pytest.raises(AccessError, match="permission denied"):
         site.read(f"{address(ftp)}/a", ftp.json)

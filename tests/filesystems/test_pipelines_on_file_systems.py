@@ -1,13 +1,11 @@
 """`file` and `export` in every place, through the command."""
 
-from headrace.filesystems.server import ServerFiles
 from tests.api.web import Reply
 from tests.filesystems.conftest import address, on
 
 
 @on("s3", "gcs", "sftp", "ftp", "ftps")
-def test_a_glob_is_loaded_once_and_exported_in_partitions(project, store, monkeypatch):
-    monkeypatch.setattr(ServerFiles, "settle_seconds", 0.01)
+def test_a_glob_is_loaded_once_and_exported_in_partitions(project, store):
     project.connection("there", store.json)
     project.pipeline(f"""
         p.file("sales", "{address(store)}/in/*.csv", conn="there")

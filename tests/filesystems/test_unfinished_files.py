@@ -1,4 +1,4 @@
-"""Local files that are still being written."""
+"""Files that are still being written."""
 
 import errno
 import fcntl
@@ -11,6 +11,7 @@ import pytest
 from headrace import Pipeline
 from headrace.model.errors import StepError
 from headrace.sources import file_settling
+from tests.filesystems.conftest import address, on
 
 LOADS = {
     "replace": {"mode": "replace"},
@@ -156,3 +157,18 @@ def test_half_a_file_is_not_copied(project, waits, move, stays_open):
         waits.append(lambda: add(file, " and the rest"))
     p.run()
     assert (project.path / "out/a").read_text() == "half and the rest"
+
+
+@on("sftp", "ftp")
+def test_a_server_whose_clock_is_behind(project, waits, store):
+    def upload(content):
+        store.put("a.csv", content)
+        os.utime(store.path / "a.csv", (time.time() - 5 * 3600,) * 2)
+
+    project.connection("there", store.json)
+    upload(b"id,n\n1,12")
+    waits.append(lambda: upload(b"id,n\n1,12345\n"))
+    load(url=f"{address(store)}/*.csv", conn="there")
+    assert project.rows("pay") == [(1, 12345)]
+    waits.append(pytest.fail)
+    load(url=f"{address(store)}/*.csv", conn="there")

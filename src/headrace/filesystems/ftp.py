@@ -1,7 +1,6 @@
 """Files on an FTP server, in the clear or with explicit TLS."""
 
 import ftplib
-import posixpath
 import re
 import socket
 import ssl
@@ -10,19 +9,19 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import BinaryIO
 
-from headrace.filesystems.base import TEMPORARY_SUFFIX, FileInfo, FileSystem
+from headrace.filesystems.base import TEMPORARY_SUFFIX, FileInfo, FileSystem, Selection
+from headrace.filesystems.ftp_listing import TruncatedListingError, list_folder
 from headrace.filesystems.remote import server_connection, split_url
 from headrace.filesystems.server import TIMEOUT_SECONDS, RefusedError, ServerFiles, child, cut_off, file_info
 from headrace.filesystems.tls import tls_context, untrusted
 from headrace.model.connection import Connection
 from headrace.model.context import Context
-from headrace.model.errors import AccessError, HeadraceError, PipelineError
+from headrace.model.errors import AccessError, DataError, HeadraceError, PipelineError
 
 KINDS = ("ftp", "ftps")
 _BLOCK = 1 << 16
 _DENIED = re.compile(r"denied|permission|privilege|not allowed|not permitted", re.IGNORECASE)
 _CROWDED = re.compile(r"maximum number of|too many (connections|users|clients)", re.IGNORECASE)
-_UNKNOWN_COMMAND = ("500", "502")
 
 
 def open_url(url: str, conn: str | None, context: Context) -> tuple[FileSystem, str]:
@@ -82,6 +81,11 @@ class FtpFiles(ServerFiles):
     def _lost(self, where: str, error: Exception) -> HeadraceError | None:
         if isinstance(error, ssl.SSLCertVerificationError):
             return untrusted(self._address, error.verify_message)
+        if isinstance(error, TruncatedListingError):
+            return DataError(
+                f"{where}: the server lists only {error.args[0]:,} of the folder's names, so files would be missed.",
+                "Move old files to another folder, or have the server's limit raised (LimitRecursion in Pure-FTPd).",
+            )
         if isinstance(error, UnicodeError | LookupError):
             return PipelineError(
                 f"{where}: a name is not {self._ftp.encoding}.", 'Set the connection\'s extra "encoding".'
@@ -91,42 +95,45 @@ class FtpFiles(ServerFiles):
         return cut_off(where, error) if isinstance(error, ftplib.all_errors) else None
 
     def _stat(self, path: str) -> FileInfo | None:
+        self._use_binary_mode()
+        return self._described(path)
+
+    def _use_binary_mode(self) -> None:
+        """A listing leaves the connection in text mode, where SIZE is refused."""
         with _answers():
-            # A listing leaves the connection in text mode, where SIZE is refused.
             self._ftp.voidcmd("TYPE I")
+
+    def _described(self, path: str) -> FileInfo | None:
+        with _answers():
             size, modified = self._ftp.size(self._native(path)), None
             with suppress(ftplib.error_perm):
                 modified = _moment(self._ftp.voidcmd(f"MDTM {self._native(path)}")[4:])
         return None if size is None else file_info(path, size, modified)
 
-    def _entries(self, folder: str, follow_links: bool) -> Iterator[FileInfo | str]:
-        for name, facts in self._listing(folder):
+    def _entries(self, folder: str, depth: int | None, wanted: Selection) -> Iterator[FileInfo | str]:
+        with _answers():
+            self._ftp.cwd(self._native(folder))
+            listed = list_folder(self._ftp)
+        self._use_binary_mode()
+        for name, facts in listed.items():
             kind = facts.get("type", "").lower()
             if (path := child(folder, name)) is None or kind in ("cdir", "pdir"):
                 continue
-            if kind == "file" and "size" in facts:
-                yield file_info(path, int(facts["size"]), _moment(facts.get("modify", "")))
-            elif kind == "dir" or self._is_folder(path):
-                if follow_links or "link" not in kind:
+            as_file = kind != "dir" and wanted.takes_file(path)
+            as_folder = kind != "file" and depth != 1 and wanted.enters_folder(path)
+            if not as_file and not as_folder:
+                continue
+            if kind == "dir" or (kind != "file" and self._is_folder(path)):
+                if as_folder and (depth or "link" not in kind):
+                    # vsftpd has the same words for a missing folder and a forbidden one.
+                    if kind == "dir" and not self._is_folder(path):
+                        raise RefusedError(f'this login cannot enter its folder "{name}"')
                     yield path
-            else:
+            elif kind == "file" and "size" in facts:
+                yield file_info(path, int(facts["size"]), _moment(facts.get("modify", "")))
+            elif as_file:
                 with suppress(FileNotFoundError):
-                    yield from filter(None, [self._stat(path)])
-
-    def _listing(self, folder: str) -> list[tuple[str, dict[str, str]]]:
-        with _answers():
-            self._ftp.cwd(self._native(folder))
-            try:
-                return list(self._ftp.mlsd())
-            except ftplib.error_perm as error:
-                if not str(error).startswith(_UNKNOWN_COMMAND):
-                    raise RefusedError(error) from None
-            try:  # vsftpd and IIS have no MLSD. NLST may give paths.
-                return [(posixpath.basename(name), {}) for name in self._ftp.nlst()]
-            except (ftplib.error_perm, ftplib.error_temp) as error:
-                if "no files" in str(error).lower():
-                    return []
-                raise RefusedError(error) from None
+                    yield from filter(None, [self._described(path)])
 
     def _is_folder(self, path: str) -> bool:
         with suppress(ftplib.error_perm):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote
 
-from headrace.filesystems.base import TEMPORARY_SUFFIX, FileInfo, FileSystem
+from headrace.filesystems.base import TEMPORARY_SUFFIX, FileInfo, FileSystem, Selection
 from headrace.filesystems.remote import new_file
 from headrace.model.connection import Connection
 from headrace.model.errors import AccessError, HeadraceError, StepError, TransientError
@@ -54,8 +54,11 @@ class ServerFiles(FileSystem):
     def _stat(self, path: str) -> FileInfo | None: ...
 
     @abstractmethod
-    def _entries(self, folder: str, follow_links: bool) -> Iterator[FileInfo | str]:
-        """The files in a folder, and the paths of its folders."""
+    def _entries(self, folder: str, depth: int | None, wanted: Selection) -> Iterator[FileInfo | str]:
+        """Yield at least the wanted files of a folder, and the paths of its wanted folders.
+
+        Links to folders count only where `depth` is set, which ends any loop.
+        """
 
     @abstractmethod
     def _names(self, folder: str) -> list[str]:
@@ -89,14 +92,18 @@ class ServerFiles(FileSystem):
         return None
 
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileInfo]:
+        return self.find(folder, depth, Selection())
+
+    def find(self, folder: str, depth: int | None, wanted: Selection) -> Iterator[FileInfo]:
         entries = []
         with self._session(folder), suppress(FileNotFoundError):
-            entries = list(self._entries(folder or "/", follow_links=depth is not None))
+            entries = list(self._entries(folder or "/", depth, wanted))
         for entry in entries:
             if isinstance(entry, FileInfo):
-                yield entry
-            elif depth != 1:
-                yield from self.walk(entry, depth and depth - 1)
+                if wanted.takes_file(entry.path):
+                    yield entry
+            elif depth != 1 and wanted.enters_folder(entry):
+                yield from self.find(entry, depth and depth - 1, wanted)
 
     def fetch(self, path: str, scratch: Path) -> Path:
         local = new_file(scratch)

@@ -7,7 +7,7 @@ from stat import S_IFDIR, S_IFLNK, S_IFREG
 from typing import Any, BinaryIO
 
 from headrace.filesystems import ssh
-from headrace.filesystems.base import FileInfo, FileSystem
+from headrace.filesystems.base import FileInfo, FileSystem, Selection
 from headrace.filesystems.remote import server_connection, split_url
 from headrace.filesystems.server import TIMEOUT_SECONDS, RefusedError, ServerFiles, child, cut_off, file_info
 from headrace.model.connection import Connection
@@ -58,7 +58,7 @@ class SftpFiles(ServerFiles):
             found = self._sftp.stat(_native(path))
         return _as_file(path, found)
 
-    def _entries(self, folder: str, follow_links: bool) -> Iterator[FileInfo | str]:
+    def _entries(self, folder: str, depth: int | None, wanted: Selection) -> Iterator[FileInfo | str]:
         with self._answers():
             if _type(self._sftp.stat(_native(folder))) not in (S_IFDIR, None):
                 return
@@ -69,7 +69,7 @@ class SftpFiles(ServerFiles):
                         found = self._sftp.stat(_native(path)) if is_link else listed
                         if file := _as_file(path, found):
                             yield file
-                        elif _type(found) == S_IFDIR and (follow_links or not is_link):
+                        elif _type(found) == S_IFDIR and (depth or not is_link):
                             yield path
 
     def _names(self, folder: str) -> list[str]:

@@ -63,8 +63,9 @@ class FileMemory:
 
     def recall(self, files: Sequence[FoundFile]) -> None:
         """Sets the digests of the files whose stamps are as they were."""
-        with self.guarded(), self.folder() as folder:
-            self._stamps = self.read(folder, _STAMPS).get("files")
+        if self._stamps is None and self.is_on:
+            with self.guarded(), self.folder() as folder:
+                self._stamps = self.read(folder, _STAMPS).get("files")
         for file in files if self._stamps else ():
             stamp, known, size = (self._stamps or {}).get(file.url, (None, "", 0))
             if stamp == _stamp(file):

@@ -18,7 +18,7 @@ PATIENCE_SECONDS = 24.0
 """How long a run waits for a local file's writer before it stops."""
 _POLL_SECONDS = 0.05
 _ROUNDS = 12
-# Generous, since a file's time may come from another machine's clock.
+# Generous, since on a shared disk a file's time comes from another machine's clock.
 _RECENT_SECONDS = 120
 
 
@@ -42,10 +42,11 @@ def wait_until_whole(listing: Listing, settle: float | None, reading: Reading | 
 
 
 def _wait_on_server(listing: Listing, seconds: float) -> None:
+    """Look again after a pause. A file's time proves nothing, since the server's clock or zone may be wrong."""
+    if all(file.digest for file in listing.files):  # Each is just as an earlier run read it.
+        return
     for _ in range(_ROUNDS):
         before = {file.info for file in listing.files}
-        if all(_is_older(info, max(_RECENT_SECONDS, seconds)) for info in before):
-            return
         time.sleep(seconds)
         listing.look()
         if not (changing := [file.url for file in listing.files if file.info not in before]):

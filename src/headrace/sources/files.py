@@ -54,6 +54,11 @@ class FileSource:
         self._listing = listing = list_files(self._url, step.conn, context)
         with listing.base:
             self._wait_for_files(listing)
+            is_local, memory = listing.base.files.is_local, FileMemory(step, listing, context)
+            if trusts_stamps and not is_local and is_worth_remembering(listing.files, is_local, context):
+                memory.recall(listing.files)  # Known files need no wait.
+            wait_until_whole(listing, step.settle, Reading(self._has_lines, self._may_grow))
+            listing.refuse_tables(lambda path: known_format(path, step.format) == "parquet")
             read_at = time.time()
             self._kept = kept = KeptFiles(listing, context) if step.deletes == "keep" else None
             gone = kept.gone() if kept else []
@@ -62,17 +67,15 @@ class FileSource:
             if not self.files:
                 raise NoFilesError if step.if_missing == "skip" else missing_error(listing, step.label)
 
-            is_local = listing.base.files.is_local
-            worth = is_worth_remembering(self.files, is_local, context)
-            self._memory = memory = FileMemory(step, listing, context) if worth else None
-            if memory:
+            self._memory = memory if is_worth_remembering(self.files, is_local, context) else None
+            if self._memory:
                 memory.recall(listing.files if trusts_stamps else ())
             listing.fetch(
                 [file for file in listing.files if not file.digest or (kept and not kept.has(file))]
             )
             if kept and not context.dry:
                 kept.keep([file for file in listing.files if not kept.has(file)])
-            if memory:
+            if self._memory:
                 memory.remember(listing.files, listed_at)
         held = Holdings(listing.url, tuple(file.url for file in self.files), step.deletes)
         self.origin = Origin(
@@ -90,8 +93,6 @@ class FileSource:
             time.sleep(min(pause, left))
             pause = min(2 * pause, _POLL_SECONDS)
             listing.look()
-        wait_until_whole(listing, self.step.settle, Reading(self._has_lines, self._may_grow))
-        listing.refuse_tables(lambda path: known_format(path, self.step.format) == "parquet")
 
     def _has_lines(self, file: FoundFile) -> bool:
         is_text = known_format(file.url, self.step.format) in ("csv", "jsonl", "lines")

@@ -4,12 +4,11 @@ Such a folder also holds files that were replaced or never committed, and rows t
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from headrace.filesystems.base import FileSystem
-from headrace.model.errors import AccessError, DataError
+from headrace.model.errors import AccessError, DataError, StepError, TransientError
 
 
 class _Kind(NamedTuple):
@@ -73,6 +72,9 @@ def _ancestors(folder: str) -> Iterator[str]:
 
 
 def _has_entries(system: FileSystem, log: str) -> bool:
-    with suppress(AccessError):  # A login may be confined to the folder that it reads.
+    try:
         return any(is_log_entry(info.path) for info in system.walk(log, 1))
-    return False
+    except TransientError:
+        raise
+    except (AccessError, StepError):  # A login may be confined to the folder that it reads.
+        return False
