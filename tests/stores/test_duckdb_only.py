@@ -66,7 +66,7 @@ def test_an_upsert_without_an_index_leaves_other_columns_and_later_rows(large):
     load([{"id": n, "at": 5, "v": "old"} for n in range(3)], "upsert", key="id", latest="at")
     rows = [{"id": 0, "at": 4, "v": "new"}, {"id": 1, "at": 6, "v": "new"}]
     assert load(rows, "upsert", key="id", latest="at") == (0, 1, 0)
-    assert load([{"id": 2, "at": 7}], "upsert", key="id", latest="at") == (0, 1, 0)
+    assert load([{"id": 2, "at": 7}], "upsert", key="id", latest="at", evolve=True) == (0, 1, 0)
     assert large.sql("from t order by id") == [(0, 5, "old"), (1, 6, "new"), (2, 7, "old")]
 
 

@@ -12,7 +12,7 @@ def test_gains_columns_and_clears_dropped_ones(target):
     load(pairs((1, "a")), "replace", key="id")
     assert load([{"ID": 1, "V": "a", "extra": 7}], "replace", key="id") == (0, 1, 0)
     assert target.rows("t", "id", "v", "extra") == [(1, "a", 7)]
-    assert load([{"id": 1, "extra": 7}], "replace", key="id") == (0, 1, 0)
+    assert load([{"id": 1, "extra": 7}], "replace", key="id", evolve=True) == (0, 1, 0)
     assert target.rows("t", "id", "v", "extra") == [(1, None, 7)]
 
 

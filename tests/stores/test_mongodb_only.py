@@ -279,7 +279,7 @@ def test_a_users_collection_takes_any_fields_and_keeps_its_own(mongo):
     mongo.db.t.insert_many([{"_id": id_, "Code": 7, "note": "mine"}, {"Code": 8, "v": [1]}])
     assert load([{"_id": str(id_), "v": "a"}], "upsert", key="_id") == (0, 1, 0)
     with pytest.raises(DataError, match=r'column "Code": the key "7"'):
-        load([{"code": "7"}], "upsert", key="code")
+        load([{"code": "7"}], "upsert", key="code", evolve=True)
     assert load([{"code": 7.0, "extra": 1}, {"code": 9.0, "extra": 2}], "upsert", key="code") == (1, 1, 0)
     assert mongo.records("t")[0] == {"_id": id_, "Code": 7, "note": "mine", "v": "a", "extra": 1}
     assert [row["v"] for row in read()] == ['"a"', "[1]", None]
@@ -461,7 +461,7 @@ def test_the_read_write_role_is_enough(mongo, project):
     }
     mongo.db["_headrace_layouts"].insert_one(dead)
     load(pairs((1, "a")), "replace", key="id")
-    assert load([{"id": 2, "extra": 1}], "replace", key="id") == (1, 0, 1)
+    assert load([{"id": 2, "extra": 1}], "replace", key="id", evolve=True) == (1, 0, 1)
     log_in("read")
     query = '{"aggregate": "t", "pipeline": [{"$project": {"_id": 0}}]}'
     assert json.loads(project.cli("query", "--conn", "target", "--format", "json", query).stdout) == [

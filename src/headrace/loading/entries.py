@@ -44,6 +44,10 @@ class LoadEntry:
     """The end of the latest window that has keys in common with another."""
     rewound: list[float] = field(default_factory=list)
     """The end and the revision of a window that was loaded over later ones."""
+    columns: list[str] | None = None
+    """The columns that the step had. None in an entry that 0.1 wrote."""
+    definition: str = ""
+    """A hash of the code and options that chose those columns."""
 
     def undoes(self, window: "LoadEntry", end: float) -> bool:
         """Whether the window that ends then must be loaded again, since an earlier one was loaded over it."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from headrace.model.context import Context
+from headrace.model.definition import definition_hash
 from headrace.model.digest import digest
 from headrace.model.float_sums import is_summed
 from headrace.model.graph import Graph
@@ -91,6 +92,10 @@ class LoadJob:
         """The same when loading again would write the same."""
         options = ("mode", "key", "types", "window", "scope", "latest")
         return digest(self.origin.version, self.window, [getattr(self.step, option) for option in options])
+
+    @cached_property
+    def definition(self) -> str:
+        return definition_hash(self.graph.trunk(self.step))
 
     @property
     def method(self) -> str:

@@ -9,6 +9,7 @@ from headrace.loading.keys import table_key
 from headrace.loading.modes import Write
 from headrace.loading.prepare import prepare
 from headrace.loading.refusals import empty_error, later_window_error, refuse_changes, refuse_unsafe
+from headrace.loading.schema_drift import check_lost_columns, log_schema_change
 from headrace.loading.shaping import match_of, no_rows_of, region_of, with_dropped_columns, with_validity
 from headrace.loading.standing import Standing
 from headrace.model.errors import TransientError
@@ -86,13 +87,15 @@ def _load(standing: Standing, rows: Rows, taken: Taken) -> tuple[Counts, Status]
     empties = not rows.count and standing.filled and not step.allow_empty
     if empties and step.owns_table and not keeps_old:
         raise empty_error(standing)
+    check_lost_columns(standing, rows)
+    columns = rows.names
     if not rows.names:  # An empty JSON list has no columns to make a table from.
         if not standing.table:
             return _NO_CHANGE, "unchanged"
         rows = no_rows_of(standing.table)
 
-    at, own_columns = standing.write_time(), with_dropped_columns(standing, rows)
-    rows = with_validity(own_columns, at) if step.mode == "history" else own_columns
+    at, rows = standing.write_time(), with_dropped_columns(standing, rows)
+    rows = with_validity(rows, at) if step.mode == "history" else rows
     ours = standing.entry.created or step.evolve or not store.capabilities.fixed_schema
     fitted, change = Fitting(store, step, ours).fit(rows, standing.name, standing.table)
     match, region = match_of(job, fitted), region_of(job, rows, change.table)
@@ -121,7 +124,9 @@ def _load(standing: Standing, rows: Rows, taken: Taken) -> tuple[Counts, Status]
             raise later_window_error(standing)
         refuse_changes(standing, counts)
         if not stale:
-            standing.record(change, own_columns.names, counts, at, taken.own)
+            standing.record(change, columns, counts, at, taken.own)
+    if store.capabilities.transactional_ddl:
+        log_schema_change(standing, change)
     wrote = counts.inserted or counts.updated or counts.deleted or change
     return counts, "done" if wrote else "stale" if stale else "unchanged"
 
@@ -144,6 +149,7 @@ def _begin(standing: Standing, change: SchemaChange, stack: ExitStack) -> None:
             open_transaction(claim)
             standing.claim_creation()
     store.alter(change)
+    log_schema_change(standing, change)  # It stays even if the load fails.
     open_transaction(stack)
     if not store.capabilities.transactions and not standing.last:
         standing.claim_rows()

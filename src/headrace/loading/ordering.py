@@ -19,6 +19,9 @@ class Ordering:
         self._reached = min(self._end, job.origin.read_at)
         self._same = None if not same or self._last.undoes(same, self._end) else same
         self._is_earlier = job.windowed and not job.step.window and self._end < self._last.newest_window
+        self._is_backfill = job.windowed and not job.step.owns_table and self._end < self._last.newest_window
+        self.baseline = same if self._is_backfill else last
+        """The commit whose columns the step should still have. An old window may predate a newer one's."""
 
     @property
     def stale(self) -> bool:
@@ -57,6 +60,8 @@ class Ordering:
 
     def for_load(self, commit: LoadEntry, counts: Counts) -> LoadEntry:
         job, last = self._job, self._last
+        if self._is_backfill:
+            commit = replace(commit, columns=last.columns, definition=last.definition)
         end = self._reached if job.windowed else 0
         newest = end if job.step.owns_table else max(end, last.newest_window)
         if not job.windows_share_rows:

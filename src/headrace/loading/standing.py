@@ -103,6 +103,8 @@ class Standing:
             return False
         if job.by_file:
             return True
+        if last.definition not in ("", job.definition) and self.ordering.baseline == last:
+            return False  # The edit must go on record, or it would excuse a column that is lost later.
         if job.context.full or (last.stamp == TOO_LARGE and not self._is_trusted_unseen(last)):
             return False
         return last.stamp == self.store.stamp(self.table, last.stamp_limit)
@@ -196,6 +198,10 @@ class Standing:
             loads=list(dict.fromkeys([*before.loads, job.identity])),
         )
         commit = LoadEntry(table.generation, job.version, job.origin.read_at, revision=table.revision)
+        if not counts.read and (baseline := self.ordering.baseline):  # No rows say nothing of columns.
+            commit = replace(commit, columns=baseline.columns, definition=baseline.definition)
+        else:
+            commit = replace(commit, columns=columns, definition=job.definition)
         # A look at the table may cost as much as the load, and no more.
         limit = max(_LEAST_ROWS_STAMPED, 2 * (counts.read or 0))
         load = replace(

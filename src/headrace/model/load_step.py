@@ -27,7 +27,7 @@ class LoadStep(Step):
     allow_empty: bool = False
     takeover: bool = False
     evolve: bool = False
-    """Whether a table that Headrace did not create may gain columns and widen."""
+    """Whether the step may lose columns, and a table that Headrace did not create may gain some and widen."""
     ledger_schema: str | None = None
 
     def __post_init__(self) -> None:
