@@ -180,6 +180,7 @@ def smtp_server() -> Iterator[_smtp.SMTP]:
 @pytest.fixture
 def smtp(smtp_server: _smtp.SMTP) -> _smtp.SMTP:
     smtp_server.mails.clear()
+    smtp_server.replies.clear()
     return smtp_server
 
 

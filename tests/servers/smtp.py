@@ -25,6 +25,8 @@ class SMTP(Connection):
     scheme = conn_type = "smtp"
 
     mails: list[Mail]
+    replies: dict[str, list[str]]
+    """For an address, the replies to its next RCPT commands. When they run out it is accepted."""
 
 
 @contextmanager
@@ -32,8 +34,15 @@ def start() -> Iterator[SMTP]:
     from aiosmtpd import smtp
 
     mails: list[Mail] = []
+    replies: dict[str, list[str]] = {}
 
     class Inbox:
+        async def handle_RCPT(self, server: Any, session: Any, envelope: Any, address: str, _: Any) -> str:
+            if replies.get(address):
+                return replies[address].pop(0)
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
         async def handle_DATA(self, server: Any, session: Any, envelope: Any) -> str:
             message = message_from_bytes(envelope.content, policy=policy.default)
             mails.append(Mail(envelope.mail_from, envelope.rcpt_tos, message))
@@ -53,4 +62,4 @@ def start() -> Iterator[SMTP]:
 
     with background.serve(lambda: asyncio.get_running_loop().create_server(session, HOST, 0)) as port:
         extra = {"disable_ssl": True, "disable_tls": True, "from_email": "headrace@example.com"}
-        yield SMTP(port=port, extra=extra, mails=mails)
+        yield SMTP(port=port, extra=extra, mails=mails, replies=replies)

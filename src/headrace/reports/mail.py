@@ -21,10 +21,17 @@ from headrace.model.errors import (
     TransientError,
     listed,
     shown,
+    unmarked,
 )
 
 DEFAULT_CONNECTION = "smtp_default"
 _IMPLICIT_TLS_PORT = 465
+# As in Airflow, disable_tls alone only turns STARTTLS off, which leaves TLS from the start.
+_CONNECTION_FIX = (
+    "Check its host and port. For STARTTLS, as on port 587, leave the extra disable_tls out. "
+    "For a server without encryption, set both disable_ssl=true and disable_tls=true."
+)
+_Reply = tuple[int, bytes]
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,12 @@ class Mail:
     """By file name."""
 
 
-def send_mail(mail: Mail, connection: Connection) -> None:
+def send_mail(mail: Mail, connection: Connection, delivered: set[str] | None = None) -> None:
+    """Send the mail to each recipient that is not in `delivered`, and add those that the server accepts.
+
+    Pass the same set again after an error, so that nobody gets the mail twice.
+    """
+    delivered = set() if delivered is None else delivered
     where = f'Mail through "{connection.name}"'
     sender = connection.extra.get("from_email") or connection.login
     if connection.kind != "smtp" or not connection.host or "@" not in sender:
@@ -54,30 +66,49 @@ def send_mail(mail: Mail, connection: Connection) -> None:
             f"{where}: signing in with OAuth2 is not supported.", "Use a password, or a relay."
         )
     message = _message(mail, sender)
+    if not (pending := [address for address in recipients(mail.to) if address not in delivered]):
+        return
     try:
-        refused = _deliver(message, connection)
-    except smtplib.SMTPRecipientsRefused as error:
+        refused = _deliver(message, pending, connection)
+        delivered.update(address for address in pending if address not in refused)
+    except smtplib.SMTPRecipientsRefused as error:  # Nobody got it, not even those accepted before a 421.
         refused = error.recipients
     except smtplib.SMTPResponseException as error:
-        raise _answered(where, error) from None
+        raise _reply_error(where, error) from None
     except ssl.SSLCertVerificationError as error:
         raise untrusted(where, error.verify_message) from None
     except (OSError, UnicodeError) as error:
-        raise StepError(
-            f"{where}: {error}",
-            "Check its host and port. Its extras disable_ssl (port 465) and disable_tls (other ports) "
-            "turn encryption off.",
-        ) from None
+        raise StepError(f"{where}: {error}", _CONNECTION_FIX) from None
     if refused:
-        raise AccessError(f"{where}: the server refused {listed(refused)}.", "Check the addresses.")
+        raise _recipients_error(where, refused, others_have_it=bool(delivered))
 
 
-def _answered(where: str, error: smtplib.SMTPResponseException) -> HeadraceError:
-    said = (
-        error.smtp_error.decode(errors="replace") if isinstance(error.smtp_error, bytes) else error.smtp_error
+def recipients(to: Sequence[str]) -> list[str]:
+    """Return the distinct addresses in `Mail.to`, without display names."""
+    return list(dict.fromkeys(address.addr_spec for text in to for address in _addresses(text)))
+
+
+def _recipients_error(where: str, refused: Mapping[str, _Reply], others_have_it: bool) -> HeadraceError:
+    replies = listed(f"{address} ({_reply_text(*reply)})" for address, reply in refused.items())
+    problem = (
+        f"{where}: the server refused {replies}." + " The other recipients have the mail." * others_have_it
     )
-    problem = f"{where}: the server answered {error.smtp_code} {shown(said)}."
-    if 400 <= error.smtp_code < 500:
+    if any(_is_temporary(code) for code, _ in refused.values()):
+        return TransientError(problem, "A 4xx reply is temporary: run again later.")
+    return AccessError(problem, "Check the addresses, and that this login may send to them.")
+
+
+def _is_temporary(code: int) -> bool:
+    return 400 <= code < 500
+
+
+def _reply_text(code: int, text: bytes | str) -> str:
+    return f"{code} {unmarked(shown(text.decode(errors='replace') if isinstance(text, bytes) else text))}"
+
+
+def _reply_error(where: str, error: smtplib.SMTPResponseException) -> HeadraceError:
+    problem = f"{where}: the server answered {_reply_text(error.smtp_code, error.smtp_error)}."
+    if _is_temporary(error.smtp_code):
         return TransientError(problem, "Run again later.")
     if isinstance(error, smtplib.SMTPAuthenticationError):
         return AccessError(f"{where}: the server refused the login.", "Check its login and password.")
@@ -86,8 +117,8 @@ def _answered(where: str, error: smtplib.SMTPResponseException) -> HeadraceError
     return StepError(problem, 'Check that this login may send mail as "from_email".')
 
 
-def _deliver(message: EmailMessage, connection: Connection) -> Mapping[str, object]:
-    """Returns the recipients that the server refused. Never falls back to sending in the clear."""
+def _deliver(message: EmailMessage, to: list[str], connection: Connection) -> Mapping[str, _Reply]:
+    """Send the message, and return the recipients that the server refused. It never falls back to plain text."""
     implicit = not connection.flag("disable_ssl") and (
         connection.port in (None, _IMPLICIT_TLS_PORT) or connection.flag("disable_tls")
     )
@@ -102,7 +133,7 @@ def _deliver(message: EmailMessage, connection: Connection) -> Mapping[str, obje
             client.starttls(context=tls_context(connection))
         if connection.login and connection.password:
             client.login(connection.login, connection.password)
-        return client.send_message(message)
+        return client.send_message(message, to_addrs=to)
     finally:
         with suppress(OSError):
             client.quit()
@@ -140,5 +171,6 @@ def _addresses(text: str) -> Sequence[Address]:
         if text.isprintable() and header.addresses and not header.defects:
             return list(header.addresses)
     raise PipelineError(
-        f"{shown(text)} is not a mail address.", "Write name@example.com, with commas between several."
+        f"{unmarked(shown(text))} is not a mail address.",
+        "Write name@example.com, with commas between several.",
     )

@@ -13,6 +13,7 @@ from headrace.model.errors import DataError, HeadraceError, PipelineError, liste
 from headrace.model.log import log
 from headrace.model.pipeline_spec import PipelineSpec
 from headrace.model.secrets import redact
+from headrace.runtime.attempts import with_retries
 from headrace.runtime.context import RunContext
 
 if TYPE_CHECKING:
@@ -107,6 +108,8 @@ def _send_to(recipients: str, title: str, text: str, context: Context) -> None:
     from headrace.reports.mail import Mail, send_mail
 
     if _is_mail(recipients):
-        send_mail(Mail([recipients], title, text), _connection(recipients, context))
+        delivered: set[str] = set()
+        mail, connection = Mail([recipients], title, text), _connection(recipients, context)
+        with_retries(lambda: send_mail(mail, connection, delivered), "alert")
     else:
         send_chat(title, text, recipients, context)

@@ -1,7 +1,7 @@
 """The `report` step: keeps the latest page in the lake, and sends each mail and message once."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import cached_property
@@ -134,7 +134,16 @@ class Report:
         ]
         day = any(one.days for one in step.filters) and last_day(context)
         texts = context.render([step.title, step.url, list(step.attachments)])
-        return [parts, texts, step.filters, step.attachments, day, context.timezone, charts.can_draw()]
+        return [
+            charts.VERSION,
+            parts,
+            texts,
+            step.filters,
+            step.attachments,
+            day,
+            context.timezone,
+            charts.can_draw(),
+        ]
 
     def _page_is_current(self) -> bool:
         if self._context.full or self._last.get("version") != self._version:
@@ -179,12 +188,11 @@ class Report:
         errors, due = [], list(self._unsent(content))
         for way, to in due:
             try:
-                self._send_one(way, to, sheet, inputs)
+                self._send_one(way, to, sheet, inputs, content)
             except HeadraceError as error:
                 errors.append(error)
                 continue
-            self._sent[digest(way, to)] = content
-            write_document(self._sent_record, FORMAT, {"sent": self._sent}, self._context)
+            self._record_sent(way, [to], content)
             log.info("%s: sent to %s.", self._step.name, to if "://" not in to else "Slack")
         for other in errors[1:]:
             log.error("%s", other)
@@ -192,9 +200,9 @@ class Report:
             raise errors[0]
         return bool(due)
 
-    def _send_one(self, way: str, to: str, sheet: Sheet, inputs: dict[str, Rows]) -> None:
+    def _send_one(self, way: str, to: str, sheet: Sheet, inputs: dict[str, Rows], content: str) -> None:
         from headrace.reports.chat import send_chat
-        from headrace.reports.mail import send_mail
+        from headrace.reports.mail import recipients, send_mail
         from headrace.reports.messages import as_attachment, as_mail, as_text
 
         context = self._context
@@ -203,4 +211,15 @@ class Report:
             return
         named = {context.render(name): inputs[step] for name, step in self._step.attachments.items()}
         files = {name: as_attachment(name, rows, context) for name, rows in named.items()}
-        send_mail(as_mail(sheet, [to], files), _connection(way, to, context))
+        mail = as_mail(sheet, [to], files)
+        delivered = {one for one in recipients([to]) if self._sent.get(digest(way, one)) == content}
+        try:
+            send_mail(mail, _connection(way, to, context), delivered)
+        finally:  # The server may have taken it for some recipients only.
+            self._record_sent(way, delivered, content)
+
+    def _record_sent(self, way: str, destinations: Iterable[str], content: str) -> None:
+        updates = {digest(way, to): content for to in destinations}
+        if not updates.items() <= self._sent.items():
+            self._sent.update(updates)
+            write_document(self._sent_record, FORMAT, {"sent": self._sent}, self._context)
