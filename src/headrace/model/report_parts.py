@@ -1,4 +1,4 @@
-"""What a report is made of."""
+"""Define the declared parts and filters of a report."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -34,5 +34,5 @@ class Part:
 
 
 def label_of(column: str) -> str:
-    """`event_date` as a heading."""
+    """Return a column's name as a heading: `event_date` becomes `Event date`."""
     return (column[:1].upper() + column[1:]).replace("_", " ")

@@ -1,4 +1,4 @@
-"""The `report` step, and the calls that fill it."""
+"""Declare the `report` step and its parts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,10 +13,10 @@ Name = str | None
 Names = str | Sequence[str] | None
 
 # Figures are worked out for every combination of filters, so each one doubles the work.
-_MOST_FILTERS = 4
+_MAX_FILTERS = 4
 
 
-class Look(TypedDict, total=False):
+class CardOptions(TypedDict, total=False):
     title: str
     format: str | Mapping[str, str] | None
     wide: bool
@@ -24,7 +24,7 @@ class Look(TypedDict, total=False):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ReportStep(Step):
-    """Each call adds to the report and returns it. A value is an SQL aggregate, such as "sum(a) / sum(b)"."""
+    """Declares a report. Each method adds to it and returns it. A value is an SQL aggregate, such as "sum(a)"."""
 
     kind = "report"
     has_rows = False
@@ -49,15 +49,15 @@ class ReportStep(Step):
         return tuple(dict.fromkeys(names))
 
     def may_read(self, column: str) -> bool:
-        """Whether it takes days from this column, so that its time zone matters."""
+        """Return whether a period filter uses this column, so that its time zone matters."""
         return any(one.days and one.column.lower() == column.lower() for one in self.filters)
 
     def filter(self, column: str, label: str | None = None) -> Self:
-        """A menu of the column's values. It applies to each part whose step has that column."""
+        """Add a menu of the column's values. It applies to each part whose step has that column."""
         return self._filter(Filter(column, label or label_of(column)))
 
     def period(self, column: str, days: Sequence[int] = (7, 30, 90, 365), default: int | None = None) -> Self:
-        """A menu of periods, which end on the last day of the run's window."""
+        """Add a menu of periods, which end on the last day of the run's window."""
         if not isinstance(days, Sequence) or not days or not all(map(_is_count, days)):
             raise self.refuse(f"days={days!r} is not a list of lengths.", "Give days=[7, 30], for instance.")
         lengths = tuple(sorted(set(days)))
@@ -67,12 +67,12 @@ class ReportStep(Step):
         return self._filter(Filter(column, "Period", lengths, lengths.index(default)))
 
     def text(self, text: str, *, title: str = "") -> Self:
-        """A paragraph of plain text, which may hold templates."""
+        """Add a paragraph of plain text, which may hold templates."""
         return self._add(Part(kind="text", title=title, text=text, wide=True))
 
     def number(self, step: StepRef, value: str, *, title: str = "", format: str | None = None) -> Self:
-        """One big figure. `format` is such as ",.0f" or ".1%"."""
-        return self._figures(
+        """Add one big number. `format` is such as ",.0f" or ".1%"."""
+        return self._aggregate(
             "number", step, (), {title or label_of(value): value}, title=title, format=format
         )
 
@@ -84,18 +84,18 @@ class ReportStep(Step):
         *,
         by: Name = None,
         top: int | None = None,
-        **look: Unpack[Look],
+        **card: Unpack[CardOptions],
     ) -> Self:
-        """Several `y`, or the values of the column `by`, are stacked. Names are ranked, and `top` keeps the first."""
-        return self._figures("bar", step, as_names(x) + as_names(by), y, top, **look)
+        """Add a bar chart, stacked by several `y` or by `by`. Names are ranked, and `top` keeps the largest."""
+        return self._aggregate("bar", step, as_names(x) + as_names(by), y, top, **card)
 
-    def line(self, step: StepRef, x: str, y: Values, *, by: Name = None, **look: Unpack[Look]) -> Self:
-        """A line for each `y`, or for each value of the column `by`."""
-        return self._figures("line", step, as_names(x) + as_names(by), y, **look)
+    def line(self, step: StepRef, x: str, y: Values, *, by: Name = None, **card: Unpack[CardOptions]) -> Self:
+        """Add a line chart, with a line for each `y` or for each value of the column `by`."""
+        return self._aggregate("line", step, as_names(x) + as_names(by), y, **card)
 
-    def pie(self, step: StepRef, y: Values, *, by: Name = None, **look: Unpack[Look]) -> Self:
-        """A slice for each `y`, or for each value of the column `by`."""
-        return self._figures("pie", step, as_names(by), y, **look)
+    def pie(self, step: StepRef, y: Values, *, by: Name = None, **card: Unpack[CardOptions]) -> Self:
+        """Add a pie chart, with a slice for each `y` or for each value of the column `by`."""
+        return self._aggregate("pie", step, as_names(by), y, **card)
 
     def table(
         self,
@@ -104,20 +104,20 @@ class ReportStep(Step):
         values: Values = (),
         *,
         top: int | None = None,
-        **look: Unpack[Look],
+        **card: Unpack[CardOptions],
     ) -> Self:
-        """The step's rows; or, with `values`, a row for each group of `columns`, largest first."""
-        look.setdefault("wide", True)
-        return self._figures("table", step, as_names(columns), values, top, **look)
+        """Add the step's rows; or, with `values`, a row for each group of `columns`, largest first."""
+        card.setdefault("wide", True)
+        return self._aggregate("table", step, as_names(columns), values, top, **card)
 
     def chart(self, step: StepRef, chart: Any, *, title: str = "", wide: bool = False) -> Self:
-        """The step's rows in an Altair chart, a Vega-Lite dict, or a function that returns either."""
+        """Add the step's rows in an Altair chart, a Vega-Lite dict, or a function that returns either."""
         if not (isinstance(chart, Mapping) or hasattr(chart, "to_dict") or callable(chart)):
             raise self.refuse(f"{chart!r} is not a chart.", "Give an Altair chart, or a Vega-Lite dict.")
         return self._add(Part(kind="chart", step=as_names(step)[0], chart=chart, title=title, wide=wide))
 
     def picture(self, step: StepRef, *, title: str = "", wide: bool = False) -> Self:
-        """A PNG, JPEG or GIF that a command wrote."""
+        """Add a PNG, JPEG or GIF that a command wrote."""
         return self._add(Part(kind="picture", step=as_names(step)[0], title=title, wide=wide))
 
     def attach(self, step: StepRef, name: str | None = None) -> Self:
@@ -131,7 +131,7 @@ class ReportStep(Step):
         self.attachments[name] = source
         return self
 
-    def _figures(
+    def _aggregate(
         self,
         kind: str,
         step: StepRef,
@@ -161,8 +161,8 @@ class ReportStep(Step):
         return self._add(Part(kind=kind, step=as_names(step)[0], columns=columns, title=title, **options))
 
     def _filter(self, added: Filter) -> Self:
-        if len(self.filters) == _MOST_FILTERS:
-            raise self.refuse(f"it has more than {_MOST_FILTERS} filters.", "Split it into two reports.")
+        if len(self.filters) == _MAX_FILTERS:
+            raise self.refuse(f"it has more than {_MAX_FILTERS} filters.", "Split it into two reports.")
         self.filters.append(added)
         return self
 

@@ -1,1 +1,1 @@
-"""What Headrace sends to people."""
+"""This package builds reports, and delivers them as pages, mail and Slack messages."""

@@ -1,4 +1,4 @@
-"""Charts as Vega-Lite, drawn by vl-convert: its script goes into pages, and its pictures into mail."""
+"""Build Vega-Lite specs, and render them with vl-convert: as a script for pages, and as PNG for mail."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from headrace.model.errors import PipelineError, sensitive
-from headrace.reports.sheet import Column
+from headrace.reports.content import Column
 
 VERSION = 2
 """Raise it when a fix changes what charts show, so that stored pages are rebuilt."""
@@ -30,11 +30,12 @@ _PICTURE_WIDTH = 600
 
 
 def can_draw() -> bool:
+    """Return whether vl-convert is installed."""
     return find_spec("vl_convert") is not None
 
 
-def position(value: Any, kind: str) -> Any:
-    """Times are the pipeline's wall clock, passed as UTC so that no reader's own zone moves them."""
+def axis_value(value: Any, kind: str) -> Any:
+    """Convert a value for a continuous axis. Wall-clock times are passed as UTC, so no reader's zone moves them."""
     if value is None or kind == "date":
         return value
     return float(value) if kind == "number" else f"{value.replace(' ', 'T')}Z"
@@ -43,7 +44,7 @@ def position(value: Any, kind: str) -> Any:
 def spec(
     mark: str, x_kind: str, columns: Sequence[Column], series: Sequence[str], format: str | None
 ) -> dict[str, Any]:
-    """For records of `name`, `x`, `series`, `value` and `text`: users' own names are never fields."""
+    """Return a spec for records of `name`, `x`, `series`, `value` and `text`. Users' names are never fields."""
     # Vega-Lite pastes a tooltip's title into an expression.
     tips = [{"field": column.key, "title": re.sub(r'[\s\\"]', " ", column.label)} for column in columns]
     axis = {"tickCount": 5} | ({"format": format} if format else {})
@@ -80,8 +81,8 @@ def spec(
     return {**_FRAME, "height": height, "config": _THEME, "mark": shape, "encoding": encoding}
 
 
-def own_spec(chart: Any, where: str) -> dict[str, Any]:
-    """A user's chart, to be given the step's rows as its data."""
+def custom_spec(chart: Any, where: str) -> dict[str, Any]:
+    """Return the spec of a user's chart, to be drawn with the step's rows as its data."""
     try:
         chart = chart() if callable(chart) else chart
         given: dict[str, Any] = json.loads(
@@ -96,7 +97,8 @@ def own_spec(chart: Any, where: str) -> dict[str, Any]:
     return frame | given | {"config": _THEME | given.get("config", {})}
 
 
-def picture(spec: Mapping[str, Any], records: list[Any], where: str) -> bytes:
+def render_png(spec: Mapping[str, Any], records: list[Any], where: str) -> bytes:
+    """Draw the chart as a PNG."""
     import vl_convert
 
     sized = {**spec, "data": {"values": records}}
@@ -110,7 +112,7 @@ def picture(spec: Mapping[str, Any], records: list[Any], where: str) -> bytes:
 
 @cache
 def vega_script() -> str:
-    """Vega, Vega-Lite and their embedder. Bundling them takes seconds, so the result is kept for this user."""
+    """Return Vega, Vega-Lite and vega-embed as one script. Bundling takes seconds, so it is cached on disk."""
     if not can_draw():
         return ""
     from importlib.metadata import version

@@ -1,22 +1,22 @@
-"""A pipeline's recent runs, freshness, checks and rejected rows, as a sheet."""
+"""Build the dashboard's report of a pipeline's recent runs, freshness, checks and rejected rows."""
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from headrace.reports import charts
-from headrace.reports.sheet import NOTHING, Card, Column, Sheet, figure
+from headrace.reports.content import MISSING, Card, Column, ReportContent, format_value
 
 Run = Mapping[str, Any]
 _WRITTEN = ("inserted", "updated", "deleted")
 
 
-def health_sheet(pipeline: str, runs: Sequence[Run], rejected: Sequence[Card]) -> Sheet:
-    """`runs` are newest first, in the form of `headrace run --json`."""
+def health_report(pipeline: str, runs: Sequence[Run], rejected: Sequence[Card]) -> ReportContent:
+    """Build the report from `runs`, which are newest first, in the form of `headrace run --json`."""
     good = [run for run in runs if run["status"] in ("done", "unchanged")]
     changed = [run for run in runs if any(s["status"] == "done" and s["target"] for s in run["steps"])]
     cards = [
-        Card("number", "Last run", text=runs[0]["status"] if runs else NOTHING, statuses=True),
+        Card("number", "Last run", text=runs[0]["status"] if runs else MISSING, statuses=True),
         Card("number", "Last success", text=_age(good)),
         Card("number", "Last new data", text=_age(changed)),
         Card("number", "Runs that succeeded", text=f"{len(good)} of {len(runs)}"),
@@ -27,11 +27,11 @@ def health_sheet(pipeline: str, runs: Sequence[Run], rejected: Sequence[Card]) -
         *rejected,
         _history(runs),
     ]
-    return Sheet(pipeline, [], cards, "Recent runs. Times are in UTC.")
+    return ReportContent(pipeline, [], cards, "Recent runs. Times are in UTC.")
 
 
 def latest_steps(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
-    """The steps that the pipeline has now: those of its last whole run, and of any run since."""
+    """Return the pipeline's current steps: those of its last whole run, and of any run since."""
     steps: dict[str, dict[str, Any]] = {}
     for number, run in enumerate(runs):
         steps |= {step["name"]: step for step in run["steps"] if step["name"] not in steps}
@@ -42,7 +42,7 @@ def latest_steps(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
 
 
 def _table(title: str, labels: str, rows: list[list[Any]], wide: bool = False) -> Card:
-    """A label that starts with # is of a column of numbers."""
+    """Return a table card. `labels` are separated by |, and one that starts with # heads numbers."""
     columns = [Column(n, label.lstrip("#"), label[0] == "#") for n, label in enumerate(labels.split("|"))]
     return Card("table", title, wide, "None yet.", columns, rows, statuses=True)
 
@@ -55,7 +55,7 @@ def _errors(runs: Sequence[Run]) -> list[Card]:
 def _row_counts(runs: Sequence[Run]) -> Card:
     records = [
         {"name": _time(run), "x": run["started"], "series": step["name"], "value": step["read"]}
-        | {"text": figure(step["read"])}
+        | {"text": format_value(step["read"])}
         for run in reversed(runs)
         for step in run["steps"]
         if step["target"] and step["read"] is not None and step["kind"] != "report"
@@ -80,7 +80,12 @@ def _freshness(runs: Sequence[Run]) -> Card:
 
 def _checks(runs: Sequence[Run]) -> list[Card]:
     rows = [
-        [name, rule, "passed" if not count else "failed" if step["error"] else "rejected", figure(count)]
+        [
+            name,
+            rule,
+            "passed" if not count else "failed" if step["error"] else "rejected",
+            format_value(count),
+        ]
         for name, step in latest_steps(runs).items()
         for rule, count in (step.get("checks") or {}).items()
     ]
@@ -92,7 +97,7 @@ def _history(runs: Sequence[Run]) -> Card:
         [
             *(_time(run), run["status"], f"{datetime.fromisoformat(run['start']).astimezone(UTC):%F %H:%M}"),
             f"{run['seconds']:.1f}",
-            *(figure(sum(step[count] or 0 for step in run["steps"])) for count in _WRITTEN),
+            *(format_value(sum(step[count] or 0 for step in run["steps"])) for count in _WRITTEN),
             next((step["error"].splitlines()[0] for step in run["steps"] if step["error"]), ""),
         ]
         for run in runs

@@ -36,6 +36,8 @@ _Reply = tuple[int, bytes]
 
 @dataclass(frozen=True)
 class Mail:
+    """Holds a mail's recipients and content."""
+
     to: Sequence[str]
     """Each is an address, or several with commas between them."""
     subject: str
@@ -161,7 +163,7 @@ def _message(mail: Mail, sender: str) -> EmailMessage:
 
 
 def _header_text(text: str) -> str:
-    """One line, with nothing that would be read as an encoded word, which can hold line breaks."""
+    """Make text safe for a header: one line, with no encoded word, which could hold line breaks."""
     return " ".join(text.split()).replace("=?", "=\N{ZERO WIDTH SPACE}?")
 
 

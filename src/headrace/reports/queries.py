@@ -1,6 +1,6 @@
-"""Works out a report's figures in DuckDB for every choice of its filters, so that a page only looks them up.
+"""Compute a report's values in DuckDB for every filter selection, so that a page only looks them up.
 
-So any aggregate is exact under any filter, be it a ratio, a median or a distinct count.
+Any aggregate is then exact under any filter, be it a ratio, a median or a distinct count.
 """
 
 import re
@@ -18,14 +18,14 @@ from headrace.model.names import resolve_names
 from headrace.model.report_parts import Filter, Part
 from headrace.model.report_step import ReportStep
 from headrace.model.sql_tokens import StandardDialect, bind, standard_literal
-from headrace.reports.sheet import NO_VALUE, Menu
+from headrace.reports.content import NULL_LABEL, Dropdown
 from headrace.rows.rows import Rows
 from headrace.rows.types import quoted
 from headrace.stores.duckdb.session import Session, explained
 
-MOST_SHOWN = 5_000
-MOST_IN_ALL_SELECTIONS = 100_000
-_MOST_OPTIONS = 500
+MAX_ROWS = 5_000
+MAX_ROWS_OVER_FILTERS = 100_000
+_MAX_OPTIONS = 500
 _SEVERAL_ROWS = "headrace: several rows"
 _NUMERIC = re.compile(r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal")
 _HOW_TO_AGGREGATE = (
@@ -35,7 +35,9 @@ _HOW_TO_AGGREGATE = (
 
 
 @dataclass
-class Found:
+class QueryResult:
+    """Holds the rows of one report part, and the filter options that each row belongs to."""
+
     names: list[str]
     kinds: list[str]
     """Of each column: number, date, time or text. Only numbers are not given as text."""
@@ -45,10 +47,13 @@ class Found:
 
 
 def last_day(context: Context) -> date:
+    """Return the last day of the run's window."""
     return (context.values.end - timedelta(microseconds=1)).date()
 
 
-class Queries:
+class ReportQueries:
+    """Runs the query of each part of a report."""
+
     def __init__(self, step: ReportStep, inputs: Mapping[str, Rows], session: Session, context: Context):
         self._step, self._session, self._context = step, session, context
         shown = (part.step for part in step.parts if part.step and part.kind != "picture")
@@ -56,25 +61,29 @@ class Queries:
         session.db.execute("set threads = 1")  # Sums of floats, and so the mail, are then the same each time.
         for name, rows in self._inputs.items():
             session.show(name, rows)
-        self.menus: list[Menu] = []
+        self.menus: list[Dropdown] = []
         self._tags: list[dict[str, str]] = []
         """For each filter, by step: the SQL for a row's option."""
         for one in step.filters:
             self._add_filter(one)
 
-    def rows(self, part: Part) -> Found:
+    def rows(self, part: Part) -> QueryResult:
+        """Return the step's rows for a part that does not aggregate."""
         where = self.where(part)
         names = resolve_names(part.columns, self._inputs[part.step].names, where)
         names = list(names or self._inputs[part.step].names)
         menus, tagged = self._tagged(part)
         columns = ", ".join([*map(_tag, menus), *map(quoted, names)])
-        found = self._fetch(f"select {columns} from {tagged} limit {MOST_SHOWN + 1}", menus, names, where)
-        if len(found.rows) > MOST_SHOWN:
-            raise self.too_many(part, MOST_SHOWN, "rows")
-        return found
+        result = self._fetch(f"select {columns} from {tagged} limit {MAX_ROWS + 1}", menus, names, where)
+        if len(result.rows) > MAX_ROWS:
+            raise self.too_many(part, MAX_ROWS, "rows")
+        return result
 
-    def groups(self, part: Part, largest_first: bool | None) -> Found:
-        """None for `largest_first` ranks names, and leaves numbers and times in their order."""
+    def groups(self, part: Part, largest_first: bool | None) -> QueryResult:
+        """Return the part's aggregates for each group and each filter selection.
+
+        If `largest_first` is None, text keys are ranked by value, and others are sorted by key.
+        """
         where = self.where(part)
         names = list(resolve_names(part.columns, self._inputs[part.step].names, where))
         menus, source = self._tagged(part)
@@ -105,22 +114,25 @@ class Queries:
         elif part.top:
             raise PipelineError(f"{where}: top= has no number to rank by.", 'Add one, such as "count(*)".')
         query += f" order by {', '.join(order)}" if order else ""
-        found = self._fetch(f"{query} limit {MOST_IN_ALL_SELECTIONS + 1}", menus, names, where)
+        result = self._fetch(f"{query} limit {MAX_ROWS_OVER_FILTERS + 1}", menus, names, where)
         each = 1 if part.kind == "table" else len(values)
-        if max(Counter(map(tuple, found.tags)).values(), default=0) * each > MOST_SHOWN:
-            raise self.too_many(part, MOST_SHOWN, "rows" if part.kind == "table" else "points")
-        if len(found.rows) * each > MOST_IN_ALL_SELECTIONS:
-            raise self.too_many(part, MOST_IN_ALL_SELECTIONS, "figures over all choices of its filters")
-        return found
+        if max(Counter(map(tuple, result.tags)).values(), default=0) * each > MAX_ROWS:
+            raise self.too_many(part, MAX_ROWS, "rows" if part.kind == "table" else "points")
+        if len(result.rows) * each > MAX_ROWS_OVER_FILTERS:
+            raise self.too_many(part, MAX_ROWS_OVER_FILTERS, "figures over all choices of its filters")
+        return result
 
     def value_of_no_rows(self, part: Part) -> Any:
+        """Return the part's aggregate over no rows, such as 0 for a count."""
         query = f"select {self._values(part)[0]} from {quoted(part.step)} where false"
         return next(iter(self._fetch(query, [], [], self.where(part)).rows), [None])[0]
 
     def where(self, part: Part) -> str:
+        """Return the part's name for an error message."""
         return f'{self._step.label}, {part.kind} "{part.title or part.step}"'
 
     def too_many(self, part: Part, most: int, what: str) -> DataError:
+        """Return the error for a part that exceeds a size limit."""
         return DataError(
             f'{self.where(part)}: "{part.step}", with {self._inputs[part.step].count:,} rows, '
             f"would give it more than {most:,} {what}, which is too many for a page.",
@@ -128,7 +140,7 @@ class Queries:
         )
 
     def _values(self, part: Part) -> list[str]:
-        """A bare column is never summed unasked: a sum of rates or prices would be wrong, and look right."""
+        """Return the SQL of each value. A bare column is not summed: a sum of rates would be wrong, and look right."""
         columns = {name.lower(): name for name in self._inputs[part.step].names}
         return [
             f"case when count(*) > 1 then error('{_SEVERAL_ROWS}') else any_value({quoted(column)}) end"
@@ -138,6 +150,7 @@ class Queries:
         ]
 
     def _tagged(self, part: Part) -> tuple[list[int], str]:
+        """Return the filters that apply to the part, and SQL that adds each row's option for each of them."""
         menus = [index for index, tags in enumerate(self._tags) if part.step in tags]
         columns = "".join(f", {self._tags[index][part.step]} as {_tag(index)}" for index in menus)
         inside = " and ".join(f"{_tag(index)} is not null" for index in menus) or "true"
@@ -163,21 +176,21 @@ class Queries:
         else:
             values: dict[str | None, None] = {}
             for step in steps:
-                distinct = f"select distinct {column} as value from {quoted(step)} limit {_MOST_OPTIONS + 1}"
+                distinct = f"select distinct {column} as value from {quoted(step)} limit {_MAX_OPTIONS + 1}"
                 query = f"select value::varchar from ({distinct}) order by value"
                 values |= {value: None for (value,) in self._fetch(query, [], [], where).rows}
-            if len(values) > _MOST_OPTIONS:
+            if len(values) > _MAX_OPTIONS:
                 raise DataError(
-                    f"{where}: it has more than {_MOST_OPTIONS} values, which is too many for a menu.",
+                    f"{where}: it has more than {_MAX_OPTIONS} values, which is too many for a menu.",
                     "Filter by a coarser column, or group the rare values in a p.sql step.",
                 )
-            options = ["All", *(NO_VALUE if value is None else value for value in values)]
+            options = ["All", *(NULL_LABEL if value is None else value for value in values)]
             listed = ", ".join("null" if value is None else standard_literal(value) for value in values)
             tag = f"list_position([{listed}]::varchar[], {column}::varchar)"
-        self.menus.append(Menu(one.label, options, one.default, bool(one.days)))
+        self.menus.append(Dropdown(one.label, options, one.default, bool(one.days)))
         self._tags.append(dict.fromkeys(steps, tag))
 
-    def _fetch(self, query: str, menus: Sequence[int], names: list[str], where: str) -> Found:
+    def _fetch(self, query: str, menus: Sequence[int], names: list[str], where: str) -> QueryResult:
         try:
             with self._session.own_errors():
                 relation = self._session.db.sql(query)
@@ -198,7 +211,7 @@ class Queries:
             ) from None
         skip = len(menus)
         tags = [list(row[:skip]) for row in rows]
-        return Found(names, kinds[skip:], [row[skip:] for row in rows], tags, list(menus))
+        return QueryResult(names, kinds[skip:], [row[skip:] for row in rows], tags, list(menus))
 
 
 def _tag(index: int) -> str:

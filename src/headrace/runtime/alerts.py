@@ -95,21 +95,21 @@ def _is_mail(recipients: str) -> bool:
 
 
 def _connection(recipients: str, context: Context) -> Connection:
-    from headrace.reports.chat import chat_connection
     from headrace.reports.mail import DEFAULT_CONNECTION
+    from headrace.reports.slack import slack_connection
 
     if _is_mail(recipients):
         return context.connection(DEFAULT_CONNECTION)
-    return chat_connection(recipients, context)
+    return slack_connection(recipients, context)
 
 
 def _send_to(recipients: str, title: str, text: str, context: Context) -> None:
-    from headrace.reports.chat import send_chat
     from headrace.reports.mail import Mail, send_mail
+    from headrace.reports.slack import send_slack
 
     if _is_mail(recipients):
         delivered: set[str] = set()
         mail, connection = Mail([recipients], title, text), _connection(recipients, context)
         with_retries(lambda: send_mail(mail, connection, delivered), "alert")
     else:
-        send_chat(title, text, recipients, context)
+        send_slack(title, text, recipients, context)

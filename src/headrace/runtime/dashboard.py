@@ -10,9 +10,9 @@ from headrace.filesystems.documents import read_document
 from headrace.formats.value_text import as_texts
 from headrace.model.errors import HeadraceError
 from headrace.reports.charts import vega_script
-from headrace.reports.health import health_sheet, latest_steps
+from headrace.reports.content import Card, Column
+from headrace.reports.health import health_report, latest_steps
 from headrace.reports.page import POLICY, asset
-from headrace.reports.sheet import Card, Column
 from headrace.runtime.checks.rejects import read_rejects
 from headrace.runtime.context import RunContext
 from headrace.runtime.history import recent_runs
@@ -87,7 +87,7 @@ def _of_pipeline(path: str, pipeline: str, report: str, context: RunContext) -> 
             for name in names
             if (latest := _document(pipeline, name, "latest.json", context))
         ]
-        sheet = health_sheet(pipeline, runs, _rejected(pipeline, runs, context))
+        sheet = health_report(pipeline, runs, _rejected(pipeline, runs, context))
         return _json({"reports": reports, "runs": asdict(sheet)})
     if path == "sheet" and report in names and (found := _document(pipeline, report, "sheet.json", context)):
         return _json(found)

@@ -18,9 +18,9 @@ from headrace.model.report_step import ReportStep
 from headrace.model.results import Counts, Status
 from headrace.model.sql_tokens import StandardDialect, bind
 from headrace.reports import charts
-from headrace.reports.figures import make_sheet
+from headrace.reports.cards import build_report
+from headrace.reports.content import ReportContent
 from headrace.reports.queries import last_day
-from headrace.reports.sheet import Sheet
 from headrace.rows.rows import Rows
 from headrace.sources.zones import refuse_zoneless
 
@@ -36,10 +36,10 @@ def report_folder(pipeline: str, report: str, context: Context) -> Location:
     return lake(context) / f"_headrace/reports/{pipeline}/{report}"
 
 
-def checked_sheet(step: ReportStep, inputs: dict[str, Rows], runner: "Runner") -> Sheet:
+def checked_sheet(step: ReportStep, inputs: dict[str, Rows], runner: "Runner") -> ReportContent:
     for name, rows in inputs.items():
         refuse_zoneless(step, runner.graph.provider(name), rows, runner.context.timezone)
-    return make_sheet(step, inputs, runner.context)
+    return build_report(step, inputs, runner.context)
 
 
 def check_report(step: ReportStep, context: Context) -> None:
@@ -57,12 +57,12 @@ def _destinations(step: ReportStep, context: Context) -> list[tuple[str, str]]:
 
 
 def _connection(way: str, to: str, context: Context) -> Connection:
-    from headrace.reports.chat import chat_connection
     from headrace.reports.mail import DEFAULT_CONNECTION
+    from headrace.reports.slack import slack_connection
 
     if way == "mail":
         return context.connection(DEFAULT_CONNECTION)
-    return chat_connection(to, context)
+    return slack_connection(to, context)
 
 
 class Report:
@@ -128,7 +128,7 @@ class Report:
                 repr(part),
                 context.render([part.title, part.text]),
                 [bind(value, StandardDialect(), context) for value in part.values.values()],
-                part.chart is not None and charts.own_spec(part.chart, step.label),
+                part.chart is not None and charts.custom_spec(part.chart, step.label),
             )
             for part in step.parts
         ]
@@ -154,15 +154,15 @@ class Report:
                     return False
         return self.page.files.stat(self.page.path) is not None
 
-    def _write_page(self, sheet: Sheet, figures: dict[str, Any], content: str | None) -> None:
+    def _write_page(self, sheet: ReportContent, figures: dict[str, Any], content: str | None) -> None:
         """Without `content` it is a past window's page, which goes only to that window's own `url`."""
-        from headrace.reports.page import make_page
+        from headrace.reports.page import render_page
 
         context, made = self._context, datetime.now(UTC).isoformat()
         if any(card.spec for card in sheet.cards) and not charts.can_draw():
             log.warning("%s shows its charts as tables. %s", self._step.label, how_to_install("reports"))
         local = context.scratch() / "page.html"
-        local.write_text(make_page(sheet, made), encoding="utf-8")
+        local.write_text(render_page(sheet, made), encoding="utf-8")
         if url := context.render(self._step.url):
             with locate(url, None, context) as copy:
                 copy.files.put(local, copy.path)
@@ -183,7 +183,7 @@ class Report:
             if self._sent.get(digest(way, to)) != content:
                 yield way, to
 
-    def _send(self, sheet: Sheet, inputs: dict[str, Rows], content: str) -> bool:
+    def _send(self, sheet: ReportContent, inputs: dict[str, Rows], content: str) -> bool:
         """One that fails holds up no other, and is the only one that the next try sends."""
         errors, due = [], list(self._unsent(content))
         for way, to in due:
@@ -200,14 +200,16 @@ class Report:
             raise errors[0]
         return bool(due)
 
-    def _send_one(self, way: str, to: str, sheet: Sheet, inputs: dict[str, Rows], content: str) -> None:
-        from headrace.reports.chat import send_chat
+    def _send_one(
+        self, way: str, to: str, sheet: ReportContent, inputs: dict[str, Rows], content: str
+    ) -> None:
         from headrace.reports.mail import recipients, send_mail
         from headrace.reports.messages import as_attachment, as_mail, as_text
+        from headrace.reports.slack import send_slack
 
         context = self._context
         if way == "slack":
-            send_chat(sheet.title, as_text(sheet), to, context)
+            send_slack(sheet.title, as_text(sheet), to, context)
             return
         named = {context.render(name): inputs[step] for name, step in self._step.attachments.items()}
         files = {name: as_attachment(name, rows, context) for name, rows in named.items()}

@@ -58,7 +58,7 @@ async function update(isLatest) {
     if (report) nav.append(element("a", { href: `page?${address}`, className: "download" }, "Download"));
   });
   if (!choices.has(address)) choices.set(address, new Map());
-  whenChanged("report", state, (root) => showSheet(root, sheet, choices.get(address)));
+  whenChanged("report", state, (root) => showReport(root, sheet, choices.get(address)));
   return site;
 }
 

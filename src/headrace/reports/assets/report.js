@@ -1,4 +1,4 @@
-// Draws a sheet (reports/sheet.py). Data only ever becomes text nodes, never markup.
+// Draws a report (reports/content.py). Data only ever becomes text nodes, never markup.
 "use strict";
 
 function element(tag, properties = {}, ...children) {
@@ -55,12 +55,12 @@ function cardBody(card, records, views) {
   return card.spec && window.vegaEmbed ? chart(card, records, views) : [table(card, records)];
 }
 
-function cards(sheet, views) {
+function cards(report, views) {
   const groups = [];
-  for (const card of sheet.cards) {
+  for (const card of report.cards) {
     const className = card.kind === "number" ? "numbers" : "cards";
     if (groups.at(-1)?.className !== className) groups.push(element("div", { className }));
-    const ignored = sheet.menus
+    const ignored = report.menus
       .filter((menu, n) => card.kind !== "text" && !card.menus.includes(n) && (menu.is_period || menu.chosen))
       .map((menu) => menu.label.toLowerCase());
     groups.at(-1).append(
@@ -68,7 +68,7 @@ function cards(sheet, views) {
         "section",
         { className: `card ${card.kind}${card.wide ? " wide" : ""}`, ariaLabel: card.title },
         card.title && element("h2", {}, card.title),
-        ...cardBody(card, selected(card, sheet.menus), views),
+        ...cardBody(card, selected(card, report.menus), views),
         ignored.length > 0 && element("p", { className: "quiet" }, `Not filtered by ${ignored.join(" or ")}.`),
       ),
     );
@@ -79,15 +79,15 @@ function cards(sheet, views) {
 const liveViews = [];
 
 // `choices` holds each menu's option by its text, so that a selection outlives a new run.
-function showSheet(root, sheet, choices = new Map()) {
+function showReport(root, report, choices = new Map()) {
   const body = element("div");
   const draw = () => {
     root.style.minHeight = `${root.offsetHeight}px`; // Or the page would jump while the charts are drawn.
     for (const view of liveViews.splice(0)) view.then((drawn) => drawn?.finalize());
-    body.replaceChildren(...cards(sheet, liveViews));
+    body.replaceChildren(...cards(report, liveViews));
     Promise.all(liveViews).then(() => (root.style.minHeight = ""));
   };
-  const menus = sheet.menus.map((menu, n) => {
+  const menus = report.menus.map((menu, n) => {
     const kept = menu.options.indexOf(choices.get(n));
     if (kept >= 0) menu.chosen = kept;
     const select = element("select", { ariaLabel: menu.label }, ...menu.options.map((o) => element("option", {}, o)));
@@ -99,11 +99,11 @@ function showSheet(root, sheet, choices = new Map()) {
     });
     return element("label", {}, menu.label, select);
   });
-  const note = [sheet.made && `Updated ${localTime(sheet.made)}.`, sheet.note].filter(Boolean).join(" ");
-  const heading = element("div", {}, element("h1", {}, sheet.title), element("p", { className: "quiet" }, note));
+  const note = [report.made && `Updated ${localTime(report.made)}.`, report.note].filter(Boolean).join(" ");
+  const heading = element("div", {}, element("h1", {}, report.title), element("p", { className: "quiet" }, note));
   draw();
   root.replaceChildren(element("header", {}, heading, element("div", { className: "menus" }, ...menus)), body);
 }
 
 const embedded = document.getElementById("sheet");
-if (embedded) showSheet(document.getElementById("report"), JSON.parse(embedded.textContent));
+if (embedded) showReport(document.getElementById("report"), JSON.parse(embedded.textContent));

@@ -16,12 +16,12 @@ from headrace.model.secrets import keep_secret
 
 _DEFAULT_CONNECTIONS = ("slack_api_default", "slack_default")
 _WEBHOOKS = ("slackwebhook", "http", "https")
-_TRIES, _LONGEST_WAIT = 4, 60  # A channel takes about a message a second, and an alert has no next run.
-_LONGEST_TEXT = 8_000  # Slack cuts at 40,000, and escaping can make a text five times as long.
+_TRIES, _MAX_WAIT = 4, 60  # A channel takes about a message a second, and an alert has no next run.
+_MAX_TEXT = 8_000  # Slack cuts at 40,000, and escaping can make a text five times as long.
 
 
-def chat_connection(to: str, context: Context) -> Connection:
-    """`to` is a connection's name, or a #channel, which takes the first of Airflow's usual two that exists."""
+def slack_connection(to: str, context: Context) -> Connection:
+    """Return the connection for `to`: a connection's name, or a #channel, which uses Airflow's default."""
     usual = next(filter(context.find_connection, _DEFAULT_CONNECTIONS), None) if to.startswith("#") else to
     connection = context.connection(usual or _DEFAULT_CONNECTIONS[0])
     own = connection.extra.get("channel")
@@ -40,10 +40,10 @@ def chat_connection(to: str, context: Context) -> Connection:
     return connection
 
 
-def send_chat(title: str, text: str, to: str, context: Context) -> None:
-    """Both stay text: nothing in them can mention anyone, or become markup or a disguised link."""
-    connection, whole = chat_connection(to, context), f"{title}\n{text}"
-    whole = whole if len(whole) <= _LONGEST_TEXT else f"{whole[: _LONGEST_TEXT - 3]}..."
+def send_slack(title: str, text: str, to: str, context: Context) -> None:
+    """Post the title and the text, escaped so that they cannot mention anyone or become markup."""
+    connection, whole = slack_connection(to, context), f"{title}\n{text}"
+    whole = whole if len(whole) <= _MAX_TEXT else f"{whole[: _MAX_TEXT - 3]}..."
     message = {"text": html.escape(whole, quote=False), "mrkdwn": False}
     message |= {"unfurl_links": False, "unfurl_media": False}
     if channel := to if to.startswith("#") else connection.extra.get("channel"):
@@ -62,7 +62,7 @@ def send_chat(title: str, text: str, to: str, context: Context) -> None:
 
 
 def _webhook_url(connection: Connection) -> str:
-    """The password is the whole URL, or its part after the host. A plain https URL will do too."""
+    """Return the webhook's URL. The password holds all of it or its path, unless the connection is a URL."""
     token, host = connection.password, connection.host or "hooks.slack.com/services"
     if "://" in token:
         return token
@@ -92,7 +92,7 @@ def _post(
                 answer = transport.handle_request(request)
                 answer.read()
                 wait = asked_wait(answer.headers)
-                if answer.status_code != 429 or wait is None or wait > _LONGEST_WAIT or not tries_left:
+                if answer.status_code != 429 or wait is None or wait > _MAX_WAIT or not tries_left:
                     break
                 time.sleep(wait)
     except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -1,16 +1,21 @@
-"""A report with its figures worked out. Pages, mail and chat are all drawn from this."""
+"""Define a computed report, from which pages, mail and Slack messages are rendered.
+
+The field names are stored in the lake, and read by assets/report.js.
+"""
 
 import math
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-NOTHING = "\N{EN DASH}"
-NO_VALUE = "(none)"
+MISSING = "\N{EN DASH}"
+NULL_LABEL = "(none)"
 
 
 @dataclass
-class Menu:
+class Dropdown:
+    """Holds a filter's options, and the index of the selected one."""
+
     label: str
     options: list[str]
     chosen: int
@@ -19,6 +24,8 @@ class Menu:
 
 @dataclass
 class Column:
+    """Describes a column of a card's table."""
+
     key: str | int
     """Where a record holds it."""
     label: str
@@ -27,6 +34,8 @@ class Column:
 
 @dataclass
 class Card:
+    """Holds one part of a report, with its data."""
+
     kind: str
     """text, number, table, chart or picture."""
     title: str = ""
@@ -48,17 +57,19 @@ class Card:
 
 
 @dataclass
-class Sheet:
+class ReportContent:
+    """Holds all that a report shows."""
+
     title: str
-    menus: list[Menu]
+    menus: list[Dropdown]
     cards: list[Card]
     note: str = ""
 
-    def opening_records(self, card: Card) -> list[Any]:
-        """With the filters as a page opens. `selected` in assets/report.js does this for any choice."""
+    def default_records(self, card: Card) -> list[Any]:
+        """Return the card's records under the default filters. `selected` in report.js does so for any."""
         menus = [self.menus[index] for index in card.menus]
 
-        def matches(tag: int, menu: Menu) -> bool:
+        def matches(tag: int, menu: Dropdown) -> bool:
             return tag == menu.chosen if card.grouped else not menu.is_period or tag <= menu.chosen
 
         if not menus:
@@ -67,10 +78,10 @@ class Sheet:
         return [record for record, tags in tagged if all(map(matches, tags, menus))]
 
 
-def figure(value: Any, format: str | None = None) -> str:
-    """A value as people read it."""
+def format_value(value: Any, format: str | None = None) -> str:
+    """Format a value for display."""
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
-        return NOTHING
+        return MISSING
     if not isinstance(value, int | float | Decimal):
         return str(value)
     if format is None:
@@ -80,8 +91,8 @@ def figure(value: Any, format: str | None = None) -> str:
     return f"{value:{format if isinstance(value, int) else format.replace('d', '.0f')}}"
 
 
-def plottable(value: Any) -> Any:
-    """JSON has no decimals, NaN or infinity."""
+def json_value(value: Any) -> Any:
+    """Convert a value for JSON, which has no decimals, NaN or infinity."""
     if isinstance(value, float | Decimal):
         return float(value) if math.isfinite(value) else None
     return value
