@@ -280,7 +280,8 @@ def test_a_users_collection_takes_any_fields_and_keeps_its_own(mongo):
     assert load([{"_id": str(id_), "v": "a"}], "upsert", key="_id") == (0, 1, 0)
     with pytest.raises(DataError, match=r'column "Code": the key "7"'):
         load([{"code": "7"}], "upsert", key="code", evolve=True)
-    assert load([{"code": 7.0, "extra": 1}, {"code": 9.0, "extra": 2}], "upsert", key="code") == (1, 1, 0)
+    rows = [{"code": 7.0, "extra": 1}, {"code": 9.0, "extra": 2}]
+    assert load(rows, "upsert", key="code", evolve=True) == (1, 1, 0)
     assert mongo.records("t")[0] == {"_id": id_, "Code": 7, "note": "mine", "v": "a", "extra": 1}
     assert [row["v"] for row in read()] == ['"a"', "[1]", None]
 

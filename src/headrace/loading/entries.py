@@ -48,6 +48,8 @@ class LoadEntry:
     """The columns that the step had. None in an entry that 0.1 wrote."""
     definition: str = ""
     """A hash of the code and options that chose those columns."""
+    policies: dict[str, str] | None = None
+    """The row-level security that its sources were read through. None in an entry that 0.1 wrote."""
 
     def undoes(self, window: "LoadEntry", end: float) -> bool:
         """Whether the window that ends then must be loaded again, since an earlier one was loaded over it."""

@@ -14,6 +14,7 @@ from headrace.model.graph import Graph
 from headrace.model.load_step import LoadStep
 from headrace.model.origin import Origin
 from headrace.model.sql_step import SqlStep
+from headrace.model.table_step import TableStep
 from headrace.rows.rows import Rows
 from headrace.stores.shapes import Table
 
@@ -96,6 +97,11 @@ class LoadJob:
     @cached_property
     def definition(self) -> str:
         return definition_hash(self.graph.trunk(self.step))
+
+    @property
+    def reads_postgres(self) -> bool:
+        tables = (step for step in self.graph.trunk(self.step) if isinstance(step, TableStep))
+        return any(self.context.connection(step.conn).kind == "postgres" for step in tables)
 
     @property
     def method(self) -> str:

@@ -6,6 +6,7 @@ from headrace.model.graph import Graph
 from headrace.model.load_step import LoadStep
 from headrace.model.log import log
 from headrace.model.results import Counts
+from headrace.model.row_security import check_policies
 
 
 def only_adds(step: LoadStep, graph: Graph) -> bool:
@@ -17,6 +18,7 @@ def refuse_unsafe(standing: Standing) -> None:
     if standing.filled:
         _refuse_mixed_history(standing)
         _refuse_takeover(standing)
+        _refuse_hidden_rows(standing)
     _refuse_doubling(standing)
     step, capabilities = standing.job.step, standing.store.capabilities
     if capabilities.transactions:
@@ -65,6 +67,11 @@ def _refuse_retention(standing: Standing) -> None:
     job = standing.job
     if not only_adds(job.step, job.graph) and job.origin.lost_since(standing.holdings()):
         raise job.origin.retention_error(standing.holdings(), job.step.label, str(standing.name))
+
+
+def _refuse_hidden_rows(standing: Standing) -> None:
+    job, before = standing.job, standing.previous.policies if standing.previous else None
+    check_policies(job.step, str(standing.name), before, job.origin.policies, job.context)
 
 
 def _refuse_takeover(standing: Standing) -> None:

@@ -105,6 +105,8 @@ class Standing:
             return True
         if last.definition not in ("", job.definition) and self.ordering.baseline == last:
             return False  # The edit must go on record, or it would excuse a column that is lost later.
+        if last.policies is None and job.step.removes_rows and job.reads_postgres:
+            return False  # Until they are on record, policies that begin to apply would go unnoticed.
         if job.context.full or (last.stamp == TOO_LARGE and not self._is_trusted_unseen(last)):
             return False
         return last.stamp == self.store.stamp(self.table, last.stamp_limit)
@@ -211,6 +213,7 @@ class Standing:
             stamp_limit=limit,
             method=job.method,
             siblings=job.siblings,
+            policies=dict(job.origin.policies),
         )
         load_key, inputs_key, window_key = self._keys(job.identity)
         entries = {"table": asdict(table), load_key: asdict(load)}

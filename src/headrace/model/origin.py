@@ -42,6 +42,8 @@ class Origin:
     """By source name."""
     rejected: Sequence[str] = ()
     """The steps on the way that set rows aside."""
+    policies: Mapping[str, str] = field(default_factory=dict)
+    """By source table, a hash of the row-level security that it was read through."""
 
     @classmethod
     def derived(
@@ -57,6 +59,7 @@ class Origin:
             windowed or any(origin.windowed for origin in earlier),
             {name: held for origin in earlier for name, held in origin.holdings.items()},
             tuple(dict.fromkeys(name for origin in earlier for name in origin.rejected)),
+            {table: policy for origin in earlier for table, policy in origin.policies.items()},
         )
 
     def held_since(self, record: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from headrace.model.export_step import ExportStep
 from headrace.model.names import resolve_names
 from headrace.model.origin import Origin, is_believable
 from headrace.model.results import Counts, Status
+from headrace.model.row_security import check_policies
 from headrace.rows.collect import collect
 from headrace.rows.rows import Rows
 from headrace.rows.types import quoted
@@ -94,6 +95,7 @@ class Export:
         last_age = [last_window, last_read if is_believable(last_read) else 0]
         if age < last_age and self.is_intact(last):
             return Counts(), "stale"
+        check_policies(step, self.location.url, last.get("policies"), self._origin.policies, self._context)
         held = last.get("holdings", {})
         if self._origin.lost_since(held) and any(map(files.stat, last["files"])):
             raise self._origin.retention_error(held, step.label, self.location.url)
@@ -115,6 +117,7 @@ class Export:
                 "age": age,
                 "files": written,
                 "holdings": self._origin.held_since({}),
+                "policies": self._origin.policies,
             }
             write_document(self.record, FORMAT, record, self._context)
         return Counts(rows.count, rows.count), "done"

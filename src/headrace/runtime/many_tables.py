@@ -38,18 +38,18 @@ _Outcome = tuple[Counts, Status]
 
 def copy_tables(step: TablesStep, runner: "Runner", result: StepResult) -> None:
     """A table that fails does not hold up the others. The first error is the step's."""
-    context, read_at = runner.context, time.time()
+    context = runner.context
     result.target = context.connection(step.to).name
     schema = context.render(step.schema)
     jobs: dict[str, LoadJob] = {}
     parts: dict[str, StepResult] = {}
-    for table, rows in _read_all(step, context):
+    for table, rows, origin in _read_all(step, context):
         name = table.name.name
         target = f"{result.target}:{'.'.join(filter(None, (schema, name)))}"
         part = parts[name] = StepResult(name=f"{step.name}.{name}", kind="load", target=target)
         runner.result.steps[part.name] = part
         with _failing_alone(part, name):
-            jobs[name] = _job(step, table, rows, Origin(rows.digest(), read_at), context)
+            jobs[name] = _job(step, table, rows, origin, context)
 
     early = _side_by_side(step, jobs, context)
     for name, part in parts.items():
@@ -119,7 +119,8 @@ def _log(part: StepResult) -> None:
         log.info("%s: %s, %s inserted, %s updated, %s deleted.", part.target, part.status, *counts)
 
 
-def _read_all(step: TablesStep, context: Context) -> list[tuple[Table, Rows]]:
+def _read_all(step: TablesStep, context: Context) -> list[tuple[Table, Rows, Origin]]:
+    read_at = time.time()
     with open_store(step.conn, context) as store:
         wanted = store.table_name(context.render(step.pattern))
         if "*" in wanted.schema:
@@ -140,18 +141,18 @@ def _read_all(step: TablesStep, context: Context) -> list[tuple[Table, Rows]]:
             )
         tables = store.describe_all(wanted.schema, chosen)
         with store.snapshot():
-            return [
-                (
-                    table,
-                    collect(
-                        store.read(Selection(table.name)),
-                        context.scratch(),
-                        str(table.name),
-                        context.progress,
-                    ),
+            read = [
+                collect(
+                    store.read(Selection(table.name)), context.scratch(), str(table.name), context.progress
                 )
                 for table in tables
             ]
+            policies = store.applied_policies()
+
+    def origin(name: str, rows: Rows) -> Origin:
+        return Origin(rows.digest(), read_at, policies={name: policies[name]} if name in policies else {})
+
+    return [(table, rows, origin(str(table.name), rows)) for table, rows in zip(tables, read, strict=True)]
 
 
 def _is_like(name: str, *patterns: str) -> bool:

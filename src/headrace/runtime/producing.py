@@ -45,6 +45,8 @@ def produce(step: Step, runner: "Runner") -> dict[str, Product]:
         from headrace.runtime.mirror.unmirrored import unmirrored
 
         return {step.name: unmirrored(step, runner)}
+    if isinstance(step, TableStep):
+        return {step.name: _table(step, runner)}
 
     # The rest may give other rows at any time, so they always run, and are known by what they give.
     inputs, started = {} if is_on_spark(step) else runner.input_rows(step), time.time()
@@ -110,6 +112,15 @@ def _sql(step: SqlStep, runner: "Runner") -> Product:
     )
 
 
+def _table(step: TableStep, runner: "Runner") -> Product:
+    from headrace.sources.tables import read_table
+
+    started = time.time()
+    rows, policies = read_table(step, runner.context)
+    rows = in_zone(rows, step.timezone, step.label)
+    return Product.of(rows, Origin(rows.digest(), started, policies=policies))
+
+
 def _compute(step: Step, inputs: Mapping[str, Rows], runner: "Runner") -> tuple[dict[str, Rows], bool]:
     context, windowed = runner.context, False
     if isinstance(step, CommandStep):
@@ -135,14 +146,10 @@ def _compute(step: Step, inputs: Mapping[str, Rows], runner: "Runner") -> tuple[
         from headrace.sources.recorded_api import read_recorded
 
         rows = read_recorded(step, url, context)
-    elif isinstance(step, ApiStep):
+    else:
         from headrace.sources.api import read_api
 
+        assert isinstance(step, ApiStep)
         rows = read_api(step, context, next(iter(inputs.values()), None))
-    else:
-        from headrace.sources.tables import read_table
-
-        assert isinstance(step, TableStep)
-        rows = read_table(step, context)
     timezone = step.timezone if isinstance(step, Source | PythonStep) else None
     return {step.name: in_zone(rows, timezone, step.label)}, windowed

@@ -3,6 +3,7 @@
 from headrace.model.context import Context
 from headrace.model.errors import PipelineError, did_you_mean
 from headrace.model.names import resolve_names
+from headrace.model.row_security import Policies
 from headrace.model.table_step import TableStep
 from headrace.rows.collect import collect
 from headrace.rows.rows import Rows
@@ -12,9 +13,11 @@ from headrace.stores.registry import open_store
 from headrace.stores.shapes import Selection, Table
 
 
-def read_table(step: TableStep, context: Context) -> Rows:
+def read_table(step: TableStep, context: Context) -> tuple[Rows, Policies]:
+    """Return the step's rows, and the row-level security that they were read through."""
     with open_store(step.conn, context) as store:
-        return collect(store.read(selection(step, store)[0]), context.scratch(), step.label, context.progress)
+        rows = collect(store.read(selection(step, store)[0]), context.scratch(), step.label, context.progress)
+        return rows, store.applied_policies()
 
 
 def selection(step: TableStep, store: Store) -> tuple[Selection, Table | None]:

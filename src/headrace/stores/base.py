@@ -90,6 +90,10 @@ class Store(ABC):
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         """Streams rows. There is always a batch, so that an empty result has its columns."""
 
+    def applied_policies(self) -> dict[str, str]:
+        """Return a hash of the row-level security on each table that `read` has just read through some."""
+        return {}
+
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[object]:
         """Reads inside the block see one moment, where the store has snapshots."""

@@ -66,6 +66,8 @@ class Manifest:
     """When, in the last day, a change in that count had all ranges compared early."""
     content: str = ""
     """For a source without tallies: a digest of the rows last read."""
+    policies: dict[str, str] = field(default_factory=dict)
+    """By source table, a hash of the row-level security that it was read through."""
     since: int | str | None = None
     """For an API: where the next run asks from."""
     parents: Part | None = None

@@ -49,7 +49,8 @@ def mirrored(step: Source, runner: "Runner") -> Product:
     )
     # Later tasks find the manifest by the start of the version. Rejected parents may have changed the rest.
     version = f"{manifest.version}-{origin.version}"
-    return Product(replace(origin, version=version, holdings={**origin.holdings, step.name: held}), rows)
+    holdings, policies = {**origin.holdings, step.name: held}, {**origin.policies, **manifest.policies}
+    return Product(replace(origin, version=version, holdings=holdings, policies=policies), rows)
 
 
 def mirrored_rows(step: Step, version: str, runner: "Runner") -> Rows:

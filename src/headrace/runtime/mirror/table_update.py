@@ -58,11 +58,14 @@ class TableUpdate:
             with self._source.store.snapshot():
                 self._comparison = comparison = Comparison(self._source, self._base)
                 comparison.stale |= self._damaged(self._base)
-                if not comparison.stale or self._read_stale(comparison):
+                # Under other policies, ranges that are not due for comparison may differ too.
+                same_policies = self._source.store.applied_policies() == self._base.policies
+                if same_policies and (not comparison.stale or self._read_stale(comparison)):
                     return
         self._comparison = None
         self._verified = verified_now(self._source, self._source.cursor, [])
         self.fresh = self._source.read(None)
+        self._policies = self._source.store.applied_policies()
 
     def _damaged(self, base: Manifest) -> set[int]:
         return {number for number, part in enumerate(base.parts) if self._folder and self._folder.lacks(part)}
@@ -122,7 +125,7 @@ class TableUpdate:
         content = "" if self._source.tallies else digest(self._source.identity, self.fresh.digest())
         if base and content and base.content == content and not self._damaged(base):
             return base
-        return replace(self._anew(self.fresh), content=content)
+        return replace(self._anew(self.fresh), content=content, policies=self._policies)
 
     def _anew(self, rows: Rows) -> Manifest:
         source, label = self._source, self._step.label

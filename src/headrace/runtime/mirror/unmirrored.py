@@ -31,7 +31,8 @@ def unmirrored(step: TableStep, runner: "Runner") -> Product:
     rows = rows.select([name for name in rows.names if name not in manifest.hidden])
     note = manifest.as_json()
     held = Holdings(_PATTERN, (), "follow", note, "" if update.is_whole or not base else base.version)
-    return Product(Origin(manifest.version, started, holdings={step.name: held}), lambda: rows)
+    origin = Origin(manifest.version, started, holdings={step.name: held}, policies=manifest.policies)
+    return Product(origin, lambda: rows)
 
 
 def _loaded(source: TableStep, later: list[Step], runner: "Runner") -> Manifest | None:

@@ -12,7 +12,7 @@ from headrace.rows.rows import Rows
 from headrace.rows.types import JSON
 from headrace.stores.base import LEDGER_TABLE, TOO_LARGE, Capabilities
 from headrace.stores.foreign_keys import ForeignKey, ForeignKeyStore
-from headrace.stores.postgres import constraints, types
+from headrace.stores.postgres import constraints, row_security, types
 from headrace.stores.postgres.catalog import Catalog, PgColumn, is_plain, is_stored, pg_type
 from headrace.stores.postgres.idle import borrow
 from headrace.stores.postgres.settings import is_redshift, postgres_parameters
@@ -80,6 +80,9 @@ class PostgresStore(WireStore, ForeignKeyStore):
         from headrace.stores.postgres.reading import read_query
 
         return read_query(self.session, self._catalog, sql)
+
+    def applied_policies(self) -> dict[str, str]:
+        return row_security.applied_policies(self.session)
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
