@@ -21,22 +21,32 @@ def write_parquet(project, name, **columns):
 
 
 def test_parquet_is_read_where_it_lies_and_steps_are_one_job(project, monkeypatch):
-    write_parquet(project, "in/day=1/a [1].parquet", Id=[1, 2])
-    write_parquet(project, "in/day=2/b.parquet", Id=[3])
+    write_parquet(project, "in/day=1/a [1].parquet", Id=[1, 2], day=[1, 1])
+    write_parquet(project, "in/day=2/b.parquet", Id=[3], day=[2])
     monkeypatch.setattr(FileSource, "rows", lambda _: pytest.fail("The rows passed through this process."))
     p = Pipeline("job", engine="spark")
     p.file("numbers", "in/*/*.parquet")
     p.sql("doubled", "select *, ID * 2 as twice from numbers")
     p.load(p.sql("large", "from doubled where twice > 2"), mode="replace")
     result = p.run()
-    assert project.rows("large") == [(2, 4), (3, 6)]
-    assert list(project.types("large")) == ["Id", "twice"]
+    assert project.rows("large") == [(2, 1, 4), (3, 2, 6)]
+    assert list(project.types("large")) == ["Id", "day", "twice"]
     assert [(result[name].status, result[name].read) for name in ("numbers", "doubled", "large")] == [
         ("done", 3),
         ("done", None),
         ("done", 2),
     ]
     assert not list(project.lake.glob("_headrace/spark/*"))
+
+
+@pytest.mark.parametrize("own", [{}, {"day": pa.nulls(1, pa.int64())}])
+def test_spark_gets_the_columns_of_partition_folders(project, own):
+    write_parquet(project, "in/day=7/a.parquet", id=[1], **own)
+    p = Pipeline("job", engine="spark")
+    p.file("numbers", "in/*/*.parquet")
+    p.load(p.sql("days", "select id, day from numbers"), mode="replace")
+    p.run()
+    assert project.rows("days") == [(1, 7)]
 
 
 @pytest.mark.parametrize("second", [{"name": "_b", "id": [2]}, {"name": "b", "id": [2.0], "more": ["x"]}])

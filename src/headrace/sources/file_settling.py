@@ -33,7 +33,10 @@ class Reading:
 
 
 def wait_until_whole(listing: Listing, settle: float | None, reading: Reading | None = None) -> None:
-    """Wait until the listed files are whole, and bring the listing up to date. `settle` is the step's option."""
+    """Wait until the listed files are whole, and bring the listing up to date.
+
+    `settle` is the step's option. A file that has its digest already is just as an earlier run read it.
+    """
     system = listing.base.files
     if system.is_local:
         _wait_on_disk(listing, settle, reading)
@@ -43,7 +46,7 @@ def wait_until_whole(listing: Listing, settle: float | None, reading: Reading | 
 
 def _wait_on_server(listing: Listing, seconds: float) -> None:
     """Look again after a pause. A file's time proves nothing, since the server's clock or zone may be wrong."""
-    if all(file.digest for file in listing.files):  # Each is just as an earlier run read it.
+    if all(file.digest for file in listing.files):
         return
     for _ in range(_ROUNDS):
         before = {file.info for file in listing.files}
@@ -61,7 +64,7 @@ def _wait_on_disk(listing: Listing, settle: float | None, reading: Reading | Non
     old_age = seconds if settle is None else max(_RECENT_SECONDS, seconds)
     deadline = time.monotonic() + max(PATIENCE_SECONDS, _ROUNDS * (settle or 0))
     first_seen: dict[FileInfo, float] = {}
-    waiting = listing.files
+    waiting = [file for file in listing.files if not file.digest]
 
     def is_whole(file: FoundFile, open_files: OpenFiles) -> bool:
         has_writer = open_files.has_writer(file.info.path)

@@ -55,7 +55,7 @@ class FileSource:
         with listing.base:
             self._wait_for_files(listing)
             is_local, memory = listing.base.files.is_local, FileMemory(step, listing, context)
-            if trusts_stamps and not is_local and is_worth_remembering(listing.files, is_local, context):
+            if trusts_stamps and is_worth_remembering(listing.files, is_local, context):
                 memory.recall(listing.files)  # Known files need no wait.
             wait_until_whole(listing, step.settle, Reading(self._has_lines, self._may_grow))
             listing.refuse_tables(lambda path: known_format(path, step.format) == "parquet")
@@ -69,7 +69,7 @@ class FileSource:
 
             self._memory = memory if is_worth_remembering(self.files, is_local, context) else None
             if self._memory:
-                memory.recall(listing.files if trusts_stamps else ())
+                memory.recall([file for file in listing.files if trusts_stamps and not file.digest])
             listing.fetch(
                 [file for file in listing.files if not file.digest or (kept and not kept.has(file))]
             )

@@ -38,10 +38,13 @@ def may_match_below(pattern: list[str], parts: list[str]) -> bool:
 
 
 def _name_matches(head: str, name: str) -> bool:
-    path = PurePosixPath(name)
-    spellings = (name, path.stem + path.suffix.lower())
-    same = name == head or any(fnmatchcase(spelling, head) for spelling in spellings)
+    same = name == head or fnmatchcase(name, head) or fnmatchcase(_with_lower_suffix(name), head)
     return same and not _is_hidden(head, name)
+
+
+def _with_lower_suffix(name: str) -> str:
+    path = PurePosixPath(name)
+    return path.stem + path.suffix.lower()
 
 
 def _is_hidden(head: str, name: str) -> bool:
