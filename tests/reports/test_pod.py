@@ -11,18 +11,20 @@ import pytest
 from tests.reports.cluster import cluster
 from tests.servers import installation
 
+RESOURCES = {"requests": {"cpu": "8", "memory": "32Gi"}, "limits": {"memory": "32Gi", "nvidia.com/gpu": "1"}}
 PIPELINE = """
 p.sql("pages", "from (values ('/home', 9), ('/bags', 2)) as pages(path, hits)")
 p.command(
     "draw",
     ["Rscript", "scripts/top_pages.R", "{{ inputs.pages }}", "{{ outputs.chart }}", "$(HOME) $$"],
     inputs="pages.csv", outputs="chart.png", image="example/r:4", timeout=600,
-    pod={"namespace": "etl", "service_account_name": "lake-user"},
+    pod={"namespace": "etl", "service_account_name": "lake-user", "container_resources": RESOURCES},
 )
 p.report("page").picture("chart")
 p.command("broken", 'echo half > "$OUTPUT_HALF"; exit 3', outputs="half.csv", image="example/sh:1")
 p.export("half", "lake://half.csv")
 p.command("leaky", ["echo", "{{ var.value.api_token }}"], image="example/sh:1")
+p.command("leaky_too", ["echo"], image="example/sh:1", pod={"arguments": ["{{ var.value.api_token }}"]})
 dag = p.airflow_dag()
 """
 RUN = """
@@ -36,7 +38,7 @@ print("STATES", sorted(f"{task.task_id}={task.state}" for task in run.get_task_i
 
 @pytest.mark.xdist_group("redshift")
 def test_a_pod_exchanges_files_through_the_lake(examples, s3, tmp_path):
-    file = examples.pipeline(PIPELINE, name="pods")
+    file = examples.pipeline(f"RESOURCES = {RESOURCES}{PIPELINE}", name="pods")
     tools = {"PATH": f"{installation.program('rclone').parent}{os.pathsep}{os.environ['PATH']}"}
     with cluster(examples.path, s3.env | tools) as kubernetes:
         extra = {"kube_config": json.dumps(kubernetes.config), "in_cluster": False}
@@ -54,6 +56,7 @@ def test_a_pod_exchanges_files_through_the_lake(examples, s3, tmp_path):
         "broken": "failed",
         "export_half": "upstream_failed",
         "leaky": "failed",
+        "leaky_too": "failed",
     }, output
     assert "Drew 2 pages, led by /home" in output
     assert 'command "broken": its pod failed' in output and "a secret would be written" in output
@@ -63,6 +66,11 @@ def test_a_pod_exchanges_files_through_the_lake(examples, s3, tmp_path):
 
     [spec] = [one for one in kubernetes.specs if one["metadata"]["namespace"] == "etl"]
     assert (spec["spec"]["serviceAccountName"], spec["spec"]["activeDeadlineSeconds"]) == ("lake-user", 600)
+    assert [one["resources"] for one in spec["spec"]["initContainers"] + spec["spec"]["containers"]] == [
+        {"requests": {"cpu": "8", "memory": "32Gi"}, "limits": {"memory": "32Gi"}},
+        RESOURCES,
+        {"requests": {"cpu": "250m", "memory": "512Mi"}, "limits": {"memory": "512Mi"}},
+    ]
     assert len(kubernetes.specs) == 2 and s3.password not in json.dumps(kubernetes.specs)
     for pod, is_valid in [(spec, True), (spec | {"spec": spec["spec"] | {"volume": []}}, False)]:
         (tmp_path / "pod.yaml").write_text(json.dumps(pod))

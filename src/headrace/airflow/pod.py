@@ -1,6 +1,6 @@
 """A command with an `image`, as a KubernetesPodOperator whose files travel through the lake."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any, cast
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 TRANSFER_IMAGE = "rclone/rclone:1.68.2"
 FOLDER = PurePosixPath("/headrace")
+# The container that stores the outputs runs beside the program, so Kubernetes adds up what the two ask for.
+_SIDECAR_RESOURCES = {"cpu": "250m", "memory": "512Mi"}
 
 # The program's container holds a pipe open, so the one beside it learns of its end however that comes.
 _PREPARE = f"mkdir -m 777 {FOLDER}/inputs {FOLDER}/outputs && mkfifo -m 666 {FOLDER}/ended"
@@ -104,12 +106,13 @@ def _operator(step: CommandStep, inside: Any, exchange: "Location", context: "Co
     from headrace.engines.command import command_line
 
     argv, environment = command_line(step, inside, context)
-    if any(secret in text for secret in known_secrets() for text in (*argv, *environment.values())):
+    options = {"startup_timeout_seconds": 600, "container_logs": True} | context.render(dict(step.pod))
+    in_spec = (*argv, *environment.values(), *map(str, options.get("arguments") or ()))
+    if any(secret in text for secret in known_secrets() for text in in_spec):
         raise step.refuse(
             "a secret would be written into its pod's spec, which others can read.",
             'Keep it in a Kubernetes secret, and name that in pod={"env_from": [...]}.',
         )
-    options = {"startup_timeout_seconds": 600, "container_logs": True} | context.render(dict(step.pod))
     image = options.pop("transfer_image", TRANSFER_IMAGE)
     own = {
         "task_id": step.name,
@@ -134,8 +137,8 @@ def _operator(step: CommandStep, inside: Any, exchange: "Location", context: "Co
     program, settings = spec.containers[0], _transfer_settings(step, exchange)
     remote = "lake:" + exchange.url.partition("://")[2]
 
-    def transfer(name: str, script: str, argument: str) -> Any:
-        # Logins and limits that are given to the program are theirs too.
+    def transfer(name: str, script: str, argument: str, amounts: Mapping[str, str]) -> Any:
+        # Logins that are given to the program are theirs too.
         return k8s.V1Container(
             name=name,
             image=image,
@@ -144,7 +147,7 @@ def _operator(step: CommandStep, inside: Any, exchange: "Location", context: "Co
             env_from=program.env_from,
             volume_mounts=program.volume_mounts,
             security_context=program.security_context,
-            resources=program.resources,
+            resources=_transfer_resources(program.resources, amounts),
         )
 
     spec.volumes = [
@@ -152,11 +155,23 @@ def _operator(step: CommandStep, inside: Any, exchange: "Location", context: "Co
         k8s.V1Volume(name="headrace", empty_dir=k8s.V1EmptyDirVolumeSource()),
     ]
     program.volume_mounts = [*(program.volume_mounts or ()), mount]
-    fetch = transfer("fetch-inputs", _FETCH, f"{remote}/inputs" if step.inputs else "")
+    # An init container ends before the program starts, so it can have the same CPUs and memory at no cost.
+    fetch = transfer("fetch-inputs", _FETCH, f"{remote}/inputs" if step.inputs else "", {})
     spec.init_containers = [*(spec.init_containers or ()), fetch]
     if step.outputs:
-        spec.containers.append(transfer("store-outputs", _STORE, f"{remote}/outputs"))
+        spec.containers.append(transfer("store-outputs", _STORE, f"{remote}/outputs", _SIDECAR_RESOURCES))
     return operator
+
+
+def _transfer_resources(program: Any, amounts: Mapping[str, str]) -> Any:
+    """Return requests and limits for CPU and memory only, and only those that the program has, as quotas demand."""
+    # pod= may give a dict or one of the client's models.
+    given = program.to_dict() if hasattr(program, "to_dict") else program or {}
+    return {
+        side: {name: amounts.get(name, own) for name, own in given[side].items() if name in ("cpu", "memory")}
+        for side in ("requests", "limits")
+        if given.get(side)
+    }
 
 
 def _transfer_settings(step: CommandStep, exchange: "Location") -> dict[str, str]:
