@@ -171,7 +171,7 @@ def test_wrong_data_is_not_retried_and_is_mailed_once(airflow, smtp):
     assert run.tasks()["load_twins"]["try_number"] == 1
     [mail] = wait_for(lambda: mails_to(smtp, "wrong@example.com"), "the mail")
     assert mail["Subject"] == "[Headrace] wrong_data failed at load_twins"
-    assert "key" in mail.get_content()
+    assert "the key id=*** comes twice" in mail.get_content()
     assert f"{airflow.address}{run.path.replace('dagRuns', 'runs')}/tasks/load_twins" in mail.get_content()
 
 

@@ -66,3 +66,9 @@ def test_temporary_files_are_private_outside_the_project_too(project, tmp_path, 
     """)
     project.write("a.csv.gz", gzip.compress(b"n\n1\n"))
     assert "modes {'0o700'}" in project.cli("plan", "job").output
+
+
+def test_git_ignores_the_files_that_hold_passwords_or_rows(project):
+    project.cli("init", "new")
+    ignored = (project.path / "new/.gitignore").read_text().split()
+    assert {".env", "airflow_settings.yaml", ".headrace/"} <= set(ignored)

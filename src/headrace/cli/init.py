@@ -8,7 +8,7 @@ import click
 from headrace.model.errors import PipelineError
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-_GITIGNORE = ".env\n.headrace/\n__pycache__/\n"
+_GITIGNORE = ".env\nairflow_settings.yaml\n.headrace/\n__pycache__/\n"
 _DOTENV = """\
 # Connections and variables, in Airflow's form. Keep this file out of version control.
 # AIRFLOW_CONN_WAREHOUSE=postgresql://user:password@localhost:5432/database
