@@ -9,12 +9,14 @@ from typing import Any
 
 from headrace.model.context import Context
 from headrace.model.errors import DataError, PipelineError
+from headrace.model.log import log
 from headrace.model.names import resolve_names
 from headrace.model.report_parts import Part, label_of
 from headrace.model.report_step import ReportStep
 from headrace.model.secrets import redact
 from headrace.reports import charts
 from headrace.reports.content import NULL_LABEL, Card, Column, ReportContent, format_value, json_value
+from headrace.reports.custom_dates import with_local_dates
 from headrace.reports.queries import QueryResult, ReportQueries, last_day
 from headrace.rows.rows import Rows
 from headrace.stores.duckdb.session import Session
@@ -47,7 +49,9 @@ def _card(part: Part, queries: ReportQueries, inputs: Mapping[str, Rows], contex
         result = queries.rows(part)
         card = _custom_chart(part, result, queries) if part.kind == "chart" else _rows(part, result, queries)
     else:
-        result = queries.groups(part, largest_first=True if part.kind in ("table", "pie") else None)
+        result = queries.groups(
+            part, largest_first={"table": True, "pie": True, "line": False}.get(part.kind)
+        )
         card = {"number": _number, "table": _groups}.get(part.kind, _chart)(part, result, queries)
     tags = (card.tags or result.tags) if result.menus else []
     return replace(card, menus=result.menus, tags=tags, grouped=bool(part.values))
@@ -98,7 +102,8 @@ def _chart(part: Part, result: QueryResult, queries: ReportQueries) -> Card:
             f"{queries.where(part)}: its values are not numbers.", 'Give a number, such as "count(*)".'
         )
     has_by, format_ = keys > (not is_pie), next(iter(part.formats.values()), None)
-    records, tags = [], []
+    records: list[dict[str, Any]] = []
+    tags = []
     for row, row_tags in zip(result.rows, result.tags, strict=True):
         x = "" if is_pie else _name(row[0])
         if part.kind == "line" and result.kinds[0] != "text":
@@ -118,7 +123,14 @@ def _chart(part: Part, result: QueryResult, queries: ReportQueries) -> Card:
     if several:
         columns.append(Column("series", label_of(result.names[-1]) if has_by else "Series"))
     columns.append(Column("text", "Value" if len(part.values) > 1 else next(iter(part.values)), True))
-    spec = charts.spec(part.kind, result.kinds[0], columns, series_names if several else [], format_)
+    if is_pie and any((record["value"] or 0) < 0 for record in records):
+        log.warning(
+            "%s has a negative value, which no slice can show, so it is drawn as bars.", queries.where(part)
+        )
+        records = [record | {"x": record["series"]} for record in records]
+        spec = charts.spec("bar", "text", columns, [], format_)
+    else:
+        spec = charts.spec(part.kind, result.kinds[0], columns, series_names if several else [], format_)
     return Card("chart", columns=columns, records=records, tags=tags, spec=spec, text=_NO_ROWS)
 
 
@@ -127,7 +139,8 @@ def _custom_chart(part: Part, result: QueryResult, queries: ReportQueries) -> Ca
         Column(name, name, kind == "number") for name, kind in zip(result.names, result.kinds, strict=True)
     ]
     records = [dict(zip(result.names, map(json_value, row), strict=True)) for row in result.rows]
-    spec = charts.custom_spec(part.chart, queries.where(part))
+    dates = [name for name, kind in zip(result.names, result.kinds, strict=True) if kind == "date"]
+    spec = with_local_dates(charts.custom_spec(part.chart, queries.where(part)), records, dates)
     return Card("chart", columns=columns, records=records, spec=spec, text=_NO_ROWS)
 
 

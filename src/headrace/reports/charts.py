@@ -101,7 +101,7 @@ def render_png(spec: Mapping[str, Any], records: list[Any], where: str) -> bytes
     """Draw the chart as a PNG."""
     import vl_convert
 
-    sized = {**spec, "data": {"values": records}}
+    sized = {**spec, "data": {**spec.get("data", {}), "values": records}}
     sized |= {"width": _PICTURE_WIDTH} if spec.get("width") == "container" else {}
     try:
         return vl_convert.vegalite_to_png(sized, scale=2, allowed_base_urls=[])

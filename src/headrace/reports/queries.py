@@ -19,6 +19,7 @@ from headrace.model.report_parts import Filter, Part
 from headrace.model.report_step import ReportStep
 from headrace.model.sql_tokens import StandardDialect, bind, standard_literal
 from headrace.reports.content import NULL_LABEL, Dropdown
+from headrace.reports.label_order import sorted_labels
 from headrace.rows.rows import Rows
 from headrace.rows.types import quoted
 from headrace.stores.duckdb.session import Session, explained
@@ -120,6 +121,8 @@ class ReportQueries:
             raise self.too_many(part, MAX_ROWS, "rows" if part.kind == "table" else "points")
         if len(result.rows) * each > MAX_ROWS_OVER_FILTERS:
             raise self.too_many(part, MAX_ROWS_OVER_FILTERS, "figures over all choices of its filters")
+        if part.kind == "line" and self._is_string(part.step, names[0]):
+            _sort_by_label(result, where)
         return result
 
     def value_of_no_rows(self, part: Part) -> Any:
@@ -138,6 +141,9 @@ class ReportQueries:
             f"would give it more than {most:,} {what}, which is too many for a page.",
             _HOW_TO_AGGREGATE,
         )
+
+    def _is_string(self, step: str, column: str) -> bool:
+        return self._session.db.sql(f"select {quoted(column)} from {quoted(step)}").types[0].id == "varchar"
 
     def _values(self, part: Part) -> list[str]:
         """Return the SQL of each value. A bare column is not summed: a sum of rates would be wrong, and look right."""
@@ -212,6 +218,14 @@ class ReportQueries:
         skip = len(menus)
         tags = [list(row[:skip]) for row in rows]
         return QueryResult(names, kinds[skip:], [row[skip:] for row in rows], tags, list(menus))
+
+
+def _sort_by_label(result: QueryResult, where: str) -> None:
+    """Sort each selection's rows by their first column, NULL last. SQL would put "Feb" before "Jan"."""
+    labels = sorted_labels({row[0] for row in result.rows} - {None}, where)
+    ranks = {label: rank for rank, label in enumerate([*labels, None])}
+    pairs = sorted(zip(result.tags, result.rows, strict=True), key=lambda pair: (pair[0], ranks[pair[1][0]]))
+    result.tags, result.rows = [tags for tags, _ in pairs], [row for _, row in pairs]
 
 
 def _tag(index: int) -> str:

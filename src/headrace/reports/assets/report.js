@@ -35,7 +35,7 @@ function chart(card, records, views) {
   const figures = element("details", {}, element("summary", {}, "Figures"));
   figures.addEventListener("toggle", () => figures.append(table(card, records)), { once: true });
   // Vega writes into the records, and `ast` lets it run where eval is forbidden.
-  const spec = { ...card.spec, data: { values: structuredClone(records) } };
+  const spec = { ...card.spec, data: { format: card.spec.data?.format, values: structuredClone(records) } };
   const draw = () =>
     vegaEmbed(plot, spec, { actions: false, renderer: "svg", ast: true }).catch((error) => {
       plot.replaceChildren(element("p", { className: "quiet" }, `This chart cannot be drawn: ${error.message}`));
