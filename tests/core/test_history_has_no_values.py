@@ -89,6 +89,13 @@ def test_what_the_first_release_stored_is_masked_and_then_rewritten(project, err
     assert errors(project) == [OLD_ERRORS[error]]
 
 
+@pytest.mark.parametrize("text", ["", "{}", "[]", '{"format": 99}'])
+def test_a_damaged_old_document_does_not_fail_a_run(project, text):
+    project.write(".headrace/history/retired/20250101T000000000000-0.run.json", text)
+    project.pipeline('p.sql("s", "select 1")')
+    project.cli("run", "job")
+
+
 def test_an_alert_has_no_values_either(project, smtp):
     project.write("a.csv", CSV)
     project.pipeline(FILE + CHECK % "", options='alert="a@example.com"')

@@ -83,7 +83,7 @@ def _mask_old_documents(folder: Location, context: RunContext) -> None:
         return
     for path in chain.from_iterable(_runs(folder)):
         location = Location(folder.files, path)
-        with suppress(ValueError, PipelineError):  # A damaged or a newer document.
+        with suppress(ValueError, KeyError, TypeError, PipelineError):  # A damaged or a newer document.
             if (document := read_document(location, FORMAT, context)) and _masked(document) != document:
                 write_document(location, FORMAT, _masked(document), context)
     write_document(marker, FORMAT, {}, context)
