@@ -13,8 +13,8 @@ from typing import Any
 from headrace.model.errors import PipelineError, sensitive
 from headrace.reports.content import Column
 
-VERSION = 2
-"""Raise it when a fix changes what charts show, so that stored pages are rebuilt."""
+VERSIONS = {"line": 2, "pie": 2, "chart": 2}
+"""Raise one when a fix changes what that kind of part shows, so that the pages that have one are rebuilt."""
 _COLOURS = "#2a6fdb #f0703c #1fa187 #8e5bd8 #e8b130 #d6487e #58b5e1 #7d8a3a #8c6248 #7b8794"
 _LABELS = {"labelColor": "#5b6676", "labelFontSize": 12, "titleColor": "#5b6676"}
 _THEME = {

@@ -134,8 +134,8 @@ class Report:
         ]
         day = any(one.days for one in step.filters) and last_day(context)
         texts = context.render([step.title, step.url, list(step.attachments)])
+        fixes = [charts.VERSIONS[part.kind] for part in step.parts if part.kind in charts.VERSIONS]
         return [
-            charts.VERSION,
             parts,
             texts,
             step.filters,
@@ -143,6 +143,7 @@ class Report:
             day,
             context.timezone,
             charts.can_draw(),
+            *fixes,
         ]
 
     def _page_is_current(self) -> bool:
