@@ -23,3 +23,12 @@ def test_nor_is_the_key_in_a_broken_constraint(target, project):
         load([{"id": 2, "v": "123-45-6789"}], "append")
     [stored] = project.path.glob(".headrace/history/*/*.json")
     assert "***" in stored.read_text() and "123-45-6789" not in stored.read_text()
+
+
+@pytest.mark.parametrize("target", on("mongodb"), indirect=True)
+def test_nor_is_a_duplicate_document_id(target, project):
+    load([{"_id": "123-45-6789", "n": 1}], "upsert", key="n")
+    with pytest.raises(DataError, match="123-45-6789"):
+        load([{"_id": "123-45-6789", "n": 2}], "upsert", key="n")
+    stored = "".join(path.read_text() for path in project.path.glob(".headrace/history/*/*.json"))
+    assert "***" in stored and "123-45-6789" not in stored
