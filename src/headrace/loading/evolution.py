@@ -91,7 +91,9 @@ class Fitting:
                 widened.append(replace(column, type=wider, native=""))
         columns |= {column.name: column for column in widened + retyped + added}
         after = replace(table, columns=tuple(columns.values()))
-        return SchemaChange(after, added=tuple(added), widened=tuple(widened), retyped=tuple(retyped))
+        return SchemaChange(
+            after, added=tuple(added), widened=tuple(widened), retyped=tuple(retyped), may_alter=self.ours
+        )
 
     def _untyped(self, table: Table, column: Column, wanted: pa.DataType) -> bool:
         if not self.store.capabilities.fixed_schema and (

@@ -67,6 +67,8 @@ class SchemaChange:
     """Their values are known to fit the new type."""
     retyped: tuple[Column, ...] = ()
     """They hold only NULLs, so the old type need not cast to the new."""
+    may_alter: bool = False
+    """Whether the store may make other changes that the load needs: Headrace made the table, or it may evolve."""
 
     def __bool__(self) -> bool:
         return bool(self.create or self.added or self.widened or self.retyped)

@@ -32,8 +32,8 @@ _DEFAULTS = {
 }
 _REFUSED = (13, 18, 8000)  # Unauthorized, AuthenticationFailed, and Atlas's code for both.
 # Locks and conflicts, lost cursors and sessions, shutdowns, elections and throttling.
-_PASSING = {6, 7, 24, 43, 46, 64, 89, 91, 112, 133, 134, 175, 189, 237, 246, 251, 262, 462, 9001, 11600, 11601, 11602,
-            13388, 16500}  # fmt: skip
+_PASSING = {6, 7, 24, 43, 46, 64, 89, 91, 112, 133, 134, 175, 189, 237, 246, 251, 262, 462, 9001, 10107, 11600, 11601,
+            11602, 13388, 13435, 13436, 16500}  # fmt: skip
 _NOT_IN_A_TRANSACTION = 263
 _READ_PREFERENCES = ("readpreference", "readpreferencetags", "maxstalenessseconds")
 _WIRE_OF_5_0 = 13

@@ -14,6 +14,7 @@ from headrace.model.names import find_name
 from headrace.stores.base import LEDGER_TABLE
 from headrace.stores.idle import keep, take
 from headrace.stores.mysql import types
+from headrace.stores.mysql.altering import alter_when_free
 from headrace.stores.mysql.catalog import Catalogued, backticked, look_up
 from headrace.stores.mysql.session import Session
 from headrace.stores.mysql.types import Native
@@ -152,7 +153,8 @@ class MySqlDialect(SqlStore):
         elif change:  # In one statement, the table is copied once at most, and changes wholly or not at all.
             parts = [f"MODIFY {self._redefined(column, table)}" for column in change.widened + change.retyped]
             parts += [f"ADD COLUMN {self.definition(column, table)}" for column in change.added]
-            self.execute(f"ALTER TABLE {self.qualified(table.name)} {', '.join(parts)}")
+            statement = f"ALTER TABLE {self.qualified(table.name)} {', '.join(parts)}"
+            alter_when_free(self._session, table.name, statement)
 
     def _redefined(self, column: Column, table: Table) -> str:
         """MODIFY forgets whatever it is not told again."""

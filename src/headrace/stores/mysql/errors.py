@@ -13,6 +13,7 @@ from headrace.model.errors import (
     TransientError,
     sensitive,
 )
+from headrace.stores.table_locks import LockTimeoutError
 
 NO_SUCH_TABLE = (1049, 1146)
 LOCAL_DATA_FORBIDDEN = (1148, 3948, 4166)
@@ -21,14 +22,15 @@ _PASSING = {
     0,  # The connection was lost earlier.
     *(1040, 1203, 1226),  # Too many connections or queries.
     *(1053, 1317, 1927, 4031),  # Shut down, killed or idle.
-    *(1020, 1047, 1180, 1205, 1213, 1412, 1615, 3058, 3101),  # Locks, conflicts and clusters.
+    *(1020, 1047, 1180, 1213, 1412, 1615, 3058, 3101),  # Locks, conflicts and clusters.
     *range(1152, 1162),  # The network.
     *(2002, 2003, 2006, 2013, 2014, 2055),
 } - {1153}
 _DENIED = {1044, 1045, 1129, 1130, 1142, 1143, 1227, 1370, 1698, 1820, 1862, 2026, 2059, 3118, 3159, 4151}
 _FULL = {1021, 1037, 1038, 1041, 1114, 1197, 1206, 1969, 3024}
 _BAD_VALUES = {1153, 1265, 1267, 1364, 1366, 1367, 1644, 1906, 3105, 3819, 4025}
-_READ_ONLY = (1290, 1836)
+_READ_ONLY = (1036, 1290, 1836, 1874)
+_READ_ONLY_TRANSACTION, _LOCK_TIMEOUT = 1792, 1205
 _NEEDS_KEY = "This server wants a primary key on each table: give the load a key=[...]."
 _FIXES = {
     1049: "Check the database's name in the connection.",
@@ -45,7 +47,7 @@ _FIXES = {
 }
 
 
-def translated(error: pymysql.MySQLError, where: str) -> HeadraceError:
+def translated(error: pymysql.MySQLError, where: str, is_loading: bool) -> HeadraceError:
     code, text = error.args if len(error.args) == 2 else (None, " ".join(map(str, error.args)))
     problem = f"{where}: {str(text).rstrip('.') or 'the connection was lost'}."
     cause = getattr(error, "original_exception", None)
@@ -55,7 +57,9 @@ def translated(error: pymysql.MySQLError, where: str) -> HeadraceError:
         return AccessError(
             problem, "Check the connection's login, password and TLS extras, and the user's grants."
         )
-    if code in _READ_ONLY:  # As a primary is for a moment, while another takes over.
+    if code == _LOCK_TIMEOUT:
+        return LockTimeoutError(problem, "End the transaction that holds the lock, and run again.")
+    if code in _READ_ONLY or (code == _READ_ONLY_TRANSACTION and is_loading):  # As in a failover.
         return TransientError(problem, "Check that the connection names the primary, and run again.")
     if code in _PASSING or code is None:
         return TransientError(problem, "Check that the server is up and can be reached, and run again.")

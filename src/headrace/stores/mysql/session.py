@@ -16,11 +16,12 @@ from headrace.model.log import log
 from headrace.stores.mysql.connect import open_link
 from headrace.stores.mysql.errors import LOCAL_DATA_FORBIDDEN, bad_data, translated
 
+LOCK_WAIT_SECONDS = 600
 _SETTINGS = (
     "autocommit = 1, completion_type = 0, time_zone = '+00:00', sql_notes = 1, sql_safe_updates = 0, "
     "sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION,NO_AUTO_VALUE_ON_ZERO', sql_auto_is_null = 0, "
     "sql_select_limit = 18446744073709551615, group_concat_max_len = 1073741824, "
-    "net_read_timeout = 600, net_write_timeout = 600, lock_wait_timeout = 600"
+    f"net_read_timeout = 600, net_write_timeout = 600, lock_wait_timeout = {LOCK_WAIT_SECONDS}"
 )
 # These speak of the statement's wording or of the server's logs, and never of a value.
 _REMARKS = {139, 1007, 1050, 1051, 1287, 1592, 1681, 3135, 3719, 3778, 4095, 4188}
@@ -81,7 +82,7 @@ class Session:
         try:
             yield
         except pymysql.MySQLError as error:
-            raise translated(error, self.where) from None
+            raise translated(error, self.where, self._has_written) from None
         except RuntimeError as error:
             self.close()
             if "LOAD_LOCAL" not in str(error):

@@ -14,6 +14,7 @@ from headrace.rows.rows import Rows
 from headrace.stores.base import TOO_LARGE, Capabilities
 from headrace.stores.foreign_keys import ForeignKey, ForeignKeyStore
 from headrace.stores.mysql import bulk_in, constraints, ordering
+from headrace.stores.mysql.altering import execute_if_free
 from headrace.stores.mysql.bulk_out import read_query
 from headrace.stores.mysql.dialect import MySqlDialect
 from headrace.stores.mysql.errors import NO_SUCH_TABLE
@@ -127,6 +128,8 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         if compare or not direct:
             name = self._staging(table, "staged", rows.names, match.key)
             self._send(Staged(table, rows), name)
+            if compare:
+                self._create_work_tables(table, rows, match)
             yield Staged(table, rows, name)
             return
         try:
@@ -134,8 +137,15 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         except HeadraceError:
             with suppress(HeadraceError):
                 if table.name in self._made and not self.has_values(table):
-                    self.execute(f"DROP TABLE {self.qualified(table.name)}")
+                    execute_if_free(self._session, f"DROP TABLE {self.qualified(table.name)}")
             raise
+
+    def _create_work_tables(self, table: Table, rows: Rows, match: Match) -> None:
+        """Make what a comparison may need now: with GTIDs and statement logging, a transaction cannot."""
+        self._digests = self._temporary(table, "among", "(d BINARY(32) PRIMARY KEY) ENGINE = InnoDB")
+        seen = self._seen.get(table.name)  # A plan also stages for a table that is yet to be made.
+        sifts = match.key and rows.count >= _ROWS_SIFTED and seen and seen.has_index_on(match.key)
+        self._sifted = self._staging(table, "sifted", rows.names) if sifts else None
 
     def _refuse_without_transactions(self, name: TableName) -> None:
         engine = self._seen[name].engine
@@ -190,8 +200,9 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
     def _among(self, staged: Staged, names: Sequence[str], alias: str, source: str) -> str:
         """Whether the row `alias` has the values of some row `o` of `source`, through an index made for it."""
         rows = f"SELECT DISTINCT {self._digest(staged.table, names, 'o.')} AS d FROM {source} HAVING d IS NOT NULL"
-        digests = self._temporary(staged.table, "among", f"(d BINARY(32) PRIMARY KEY) ENGINE = InnoDB {rows}")
-        return f"EXISTS (SELECT 1 FROM {digests} AS o WHERE o.d = {self._digest(staged.table, names, alias)})"
+        self.execute(f"DELETE FROM {self._digests}")
+        self.execute(f"INSERT INTO {self._digests} {rows}")
+        return f"EXISTS (SELECT 1 FROM {self._digests} AS o WHERE o.d = {self._digest(staged.table, names, alias)})"
 
     def in_scope(self, staged: Staged, names: Sequence[str]) -> str:
         # MySQL cannot name a temporary table twice in one statement.
@@ -208,9 +219,8 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
 
     def merge(self, staged: Staged, match: Match) -> tuple[int, int]:
         """UPDATE and INSERT each look up every staged row, so many rows are first cut down to those that differ."""
-        if staged.rows.count >= _ROWS_SIFTED and self._seen[staged.table.name].has_index_on(match.key):
+        if name := self._sifted:
             names = staged.rows.names
-            name = self._staging(staged.table, "sifted", names)
             most = staged.rows.count // 2  # With more, it saves less than it costs.
             sifted = self.execute(
                 f"INSERT INTO {name} ({self.listed(names)}) SELECT {self.listed(names, 's.')} FROM {staged.name} AS s "

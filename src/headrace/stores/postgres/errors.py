@@ -13,6 +13,7 @@ from headrace.model.errors import (
     TransientError,
     sensitive,
 )
+from headrace.stores.table_locks import LockTimeoutError
 
 # libpq gives no SQLSTATE for a failed login, only words.
 _REFUSED_LOGIN = re.compile(
@@ -33,8 +34,9 @@ _BAD_VALUE = re.compile("Cannot insert a NULL value|Numeric data overflow|Value 
 # By SQLSTATE or its class; the first that matches counts.
 _KINDS: list[tuple[tuple[str, ...], type[HeadraceError], str]] = [
     (("42501", "28"), AccessError, "Grant the user that right, or connect as another."),
-    (("25006",), PipelineError, "A source or a query can only read, and a target cannot be a standby."),
-    (("08", "40", "53300", "55P03", "57P", "25P03"), TransientError, "Run again."),
+    (("25006",), PipelineError, "A source or a query can only read."),
+    (("55P03",), LockTimeoutError, "Run again."),
+    (("08", "40", "53300", "57P", "25P03"), TransientError, "Run again."),
     (("57014",), StepError, "If it ran out of time, raise the user's statement_timeout."),
     (("21", "22", "23", "27", "44", "54", "P0"), DataError, "Fix the rows or the table."),
     (("42", "0A", "3D", "3F", "2B", "55"), PipelineError, "Fix the name, the query or the table."),
@@ -52,7 +54,7 @@ def login_error(where: str, error: psycopg.Error) -> HeadraceError:
     return TransientError(problem, "Check the host and the port, and that the server is running.")
 
 
-def statement_error(where: str, error: psycopg.Error) -> HeadraceError:
+def statement_error(where: str, error: psycopg.Error, is_loading: bool) -> HeadraceError:
     problem, state = f"{where}: {explained(error)}", error.sqlstate
     hint = error.diag.message_hint
     # Only errors about names, rights, locks and connections are known to quote no row.
@@ -62,6 +64,8 @@ def statement_error(where: str, error: psycopg.Error) -> HeadraceError:
         problem, hint = f"{where}: {sensitive(explained(error))}", hint and sensitive(hint)
     if not state or _CLASH.search(problem):
         return TransientError(problem, "Run again.")
+    if state == "25006" and is_loading:  # The old primary, after a failover.
+        return TransientError(problem, "Check that the connection names the primary, and run again.")
     if state == "XX000" and _BAD_VALUE.search(problem):
         return DataError(problem, "Fix the rows or the table.")
     if state == "XX000" and re.search("not authorized to assume|Access ?Denied|default IAM role", problem):

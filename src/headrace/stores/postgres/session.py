@@ -34,6 +34,7 @@ class Session:
         self.where = f'Connection "{name}"'
         self.opening = "BEGIN"
         """What starts each transaction."""
+        self.is_loading = False
         # What need not be asked again by the next step that borrows this connection.
         self.schemas: list[str] = []
         self.default_schema = ""
@@ -55,7 +56,7 @@ class Session:
         try:
             yield
         except psycopg.Error as error:
-            raise statement_error(self.where, error) from None
+            raise statement_error(self.where, error, self.is_loading) from None
 
     def later(self, sql: str) -> None:
         self._waiting.append(sql)

@@ -4,15 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 import pyarrow as pa
 import xxhash
 
+from headrace.model.log import log
 from headrace.rows.rows import Rows
 from headrace.rows.types import JSON
 from headrace.stores.base import LEDGER_TABLE, TOO_LARGE, Capabilities
 from headrace.stores.foreign_keys import ForeignKey, ForeignKeyStore
 from headrace.stores.postgres import constraints, row_security, types
+from headrace.stores.postgres.altering import alter_when_free, lacks_replica_identity
 from headrace.stores.postgres.catalog import Catalog, PgColumn, is_plain, is_stored, pg_type
 from headrace.stores.postgres.idle import borrow
 from headrace.stores.postgres.settings import is_redshift, postgres_parameters
@@ -44,11 +47,13 @@ class PostgresStore(WireStore, ForeignKeyStore):
     @contextmanager
     def connect(self, write: bool) -> Iterator[None]:
         parameters = postgres_parameters(self.connection, self.context)
+        if write and "," in parameters.get("host", ""):  # After a failover the first may be a standby.
+            parameters.setdefault("target_session_attrs", "read-write")
         with borrow(self.connection.name, parameters, self.context.values.id) as self.session:
             if self.session.version < 12_00_00:
                 raise is_redshift(self.connection.name)
             self._write, self._catalog = write, Catalog(self.session)
-            self.ledgers = self.session.ledgers
+            self.ledgers, self.session.is_loading = self.session.ledgers, write
             self._new_stamp: tuple[TableName, int] | None = None
             self._begin_with("READ COMMITTED")
             if not self.session.schemas:
@@ -150,8 +155,22 @@ class PostgresStore(WireStore, ForeignKeyStore):
 
     def alter(self, change: SchemaChange) -> None:
         self._created = change.create
-        with self.deferred():
-            super().alter(change)
+        table = change.table
+        if change.create:
+            with self.deferred():
+                super().alter(change)
+                if not table.key:
+                    self._identify_by_row(table)
+            return
+        if change:
+            alter_when_free(self, table.name, partial(super().alter, change))
+        if change.may_alter and not table.key and lacks_replica_identity(self, table.name):
+            alter_when_free(self, table.name, partial(self._identify_by_row, table))
+            log.info("%s is published and has no key, so it now has REPLICA IDENTITY FULL.", table.name)
+
+    def _identify_by_row(self, table: Table) -> None:
+        """Let logical replication find a keyless table's rows, or a publication would forbid deleting them."""
+        self.execute(f"ALTER TABLE {self.qualified(table.name)} REPLICA IDENTITY FULL")
 
     # Loading
 

@@ -147,7 +147,10 @@ def each_column(
 
 
 def _copy_error(session: Session, table: Table, rows: Rows, error: psycopg.Error) -> HeadraceError:
-    general, place = statement_error(session.where, error), _COPY_PLACE.search(error.diag.context or "")
+    general, place = (
+        statement_error(session.where, error, session.is_loading),
+        _COPY_PLACE.search(error.diag.context or ""),
+    )
     if not place or not isinstance(general, DataError):
         return general
     row, column = min(int(place[1]), rows.count), place[2]

@@ -14,6 +14,7 @@ from headrace.stores.base import Capabilities
 from headrace.stores.declared_keys import REMEDY, REPEATED, may_repeat
 from headrace.stores.postgres.idle import borrow
 from headrace.stores.redshift import catalog, types
+from headrace.stores.redshift.altering import lock_when_free
 from headrace.stores.redshift.settings import redshift_parameters
 from headrace.stores.redshift.writes import Writes
 from headrace.stores.shapes import Column, Match, SchemaChange, Selection, Staged, Table, TableName
@@ -42,6 +43,7 @@ class RedshiftStore(Writes):
             timezone = self.literal("UTC" if write else self.context.timezone)
             settings = [f"timezone TO {timezone}", "datestyle TO 'ISO, MDY'", "extra_float_digits TO 2"]
             # READ ONLY would fail the queries that Redshift plans with temporary tables. Reads never commit.
+            self.session.is_loading = write
             self.session.opening = "; SET ".join(["BEGIN", *settings])
             if not self.session.schemas:
                 self.learn_schemas()
@@ -114,6 +116,11 @@ class RedshiftStore(Writes):
     def create_schema(self, schema: str) -> None:
         if not self.has_schema(schema):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(schema)}")
+
+    def alter(self, change: SchemaChange) -> None:
+        if change and not change.create:
+            lock_when_free(self, change.table.name)
+        super().alter(change)
 
     def change_type(self, table: Table, column: Column, only_nulls: bool) -> None:
         """ALTER COLUMN only lengthens text, and not in a transaction, so a new column takes the old one's place."""
