@@ -70,9 +70,9 @@ def test_a_step_without_the_key_stops_only_for_rows_that_are_referred_to(target)
     load(products(5, day=date(2025, 1, 2)), "replace", scope="day")
     if target.name == "postgres":
         target.sql("ALTER TABLE t ALTER id SET DEFAULT 6")
-    assert load([{"day": date(2025, 1, 2), "v": "b"}], "replace", scope="day") == (1, 0, 1)
+    assert load([{"day": date(2025, 1, 2), "v": "b"}], "replace", scope="day", evolve=True) == (1, 0, 1)
     with pytest.raises(DataError, match="review"):
-        load([{"day": date(2025, 1, 1), "v": "b"}], "replace", scope="day")
+        load([{"day": date(2025, 1, 1), "v": "b"}], "replace", scope="day", evolve=True)
     assert target.rows("review", "product") == [(1,), (2,)]
 
 

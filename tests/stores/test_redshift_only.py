@@ -60,7 +60,7 @@ def test_columns_go_by_name_and_text_by_bytes(db):
         ({"code": "é"}, r'column "code".*not ASCII'),
     ):
         with pytest.raises(DataError, match=message):
-            load([{"id": 2} | row], "upsert", key="id")
+            load([{"id": 2} | row], "upsert", key="id", evolve=True)
 
 
 def test_what_redshift_cannot_hold_is_refused(db):
