@@ -92,7 +92,7 @@ def test_oauth2_signs_in_once_and_again_when_the_token_is_refused(project, web, 
             tokens.append(f"token-{len(tokens)}")
             return {"access_token": tokens[-1], "expires_in": 3600}
         offset = int(asked.query["offset"])
-        valid = f"Bearer token-{int(offset >= 20)}"
+        valid = f"Bearer token-{int(len(web.asked) > 4)}"
         return items(offset) if asked.headers["authorization"] == valid else Reply(status=401)
 
     web.answer = answer

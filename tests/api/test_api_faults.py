@@ -44,7 +44,7 @@ def test_rate_spaces_requests(web):
     times = []
     web.answer = lambda _: times.append(time.monotonic()) or items(len(times), 4, 1)
     started = time.monotonic()
-    assert ids(web.url, paginate="offset", rate=20) == [1, 2, 3]
+    assert ids(web.url, paginate={"offset": "offset", "stable": True}, rate=20) == [1, 2, 3]
     assert times[3] - started >= 3 / 20
 
 
@@ -116,7 +116,7 @@ def test_values_arrive_unchanged(web):
     ],
 )
 def test_a_response_past_the_limit_is_refused(web, monkeypatch, answer):
-    monkeypatch.setattr(paging, "MOST_RESPONSE_BYTES", 1 << 20)
+    monkeypatch.setattr(paging, "MAX_RESPONSE_BYTES", 1 << 20)
     web.answer = answer
     with pytest.raises(DataError, match="limit of 1 MiB"):
         read(web.url)

@@ -44,7 +44,7 @@ def test_githubs_recorded_pages_load_with_no_option(project, web):
         for page in recorded
         for issue in page["response"]
     ]
-    assert len(web.asked) == 5
+    assert {asked.target for asked in web.asked} == set(pages)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any
 from headrace.model.errors import PipelineError, did_you_mean
 
 _WORDS = {"link": "", "page": "page", "offset": "offset"}
-_COMMON = {"more": str, "total": (str, bool), "end_status": int}
+_COMMON = {"more": str, "total": (str, bool), "end_status": int, "stable": bool}
 _STYLES: dict[str, dict[str, Any]] = {
     "next": _COMMON,
     "cursor": _COMMON | {"param": str},
@@ -15,13 +15,15 @@ _STYLES: dict[str, dict[str, Any]] = {
     "page": _COMMON | {"start": int},
     "offset": _COMMON | {"start": int},
 }
-EXAMPLES = (
+_EXAMPLES = (
     'paginate="page", "offset", {"next": "links.next"} or {"cursor": "meta.next_cursor", "param": "cursor"}'
 )
 
 
 @dataclass(frozen=True)
 class Paging:
+    """How an API pages, as `paginate=` declares it."""
+
     style: str
     """A key of `_STYLES`, or "link", "auto" or "none"."""
     path: str = ""
@@ -31,27 +33,35 @@ class Paging:
     more: str | None = None
     total: str | bool = True
     end_status: int | None = None
+    stable: bool = False
+    """Whether the list never changes during a run, so that its pages need no check against each other."""
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether we count the pages or the records ourselves."""
+        return self.style in ("page", "offset")
 
     @classmethod
     def parse(cls, option: object, where: str) -> "Paging":
+        """Check the option and return what it declares. `where` begins any error."""
         if option is None or isinstance(option, bool):
             return cls("none" if option is False else "auto")
         if isinstance(option, str) and option in _WORDS:
             return cls(option, param=_WORDS[option])
-        if isinstance(option, Mapping) and option.keys() == {"total"}:
-            return cls("auto", total=option["total"])
         styles = [name for name in option if name in _STYLES] if isinstance(option, Mapping) else []
+        if isinstance(option, Mapping) and option and option.keys() <= {"total", "stable"}:
+            styles = ["auto"]
         if not isinstance(option, Mapping) or len(styles) != 1:
-            raise PipelineError(f"{where}: paginate={option!r} is not a way to page.", f"Write {EXAMPLES}.")
+            raise PipelineError(f"{where}: paginate={option!r} is not a way to page.", f"Write {_EXAMPLES}.")
         (style,) = styles
-        known = _STYLES[style] | {style: str}
+        known = _STYLES.get(style, _COMMON) | {style: str}
         for name, value in option.items():
             if name not in known:
                 raise PipelineError(
                     f'{where}: paginate has no "{name}".', did_you_mean(str(name), known, "keys")
                 )
             if not isinstance(value, known[name]) or value == "":
-                wanted = "a whole number" if known[name] is int else "a name"
+                wanted = {int: "a whole number", bool: "True or False"}.get(known[name], "a name")
                 raise PipelineError(f'{where}: paginate\'s "{name}" is {value!r}.', f"Give {wanted}.")
         if "param" in known and "param" not in option:
             raise PipelineError(
@@ -59,4 +69,4 @@ class Paging:
                 f'Add it: paginate={{"{style}": "{option[style]}", "param": "cursor"}}.',
             )
         rest = {name: value for name, value in option.items() if name != style}
-        return cls(style, **{"param" if "start" in known else "path": option[style]}, **rest)
+        return cls(style, **{"param" if "start" in known else "path": option.get(style, "")}, **rest)

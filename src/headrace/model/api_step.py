@@ -19,6 +19,8 @@ _HOST = re.compile(r"https?://[^/?#]*", re.IGNORECASE)
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ApiStep(Source):
+    """Declares a JSON API as a source."""
+
     kind = "api"
 
     url: str
@@ -69,7 +71,7 @@ class ApiStep(Source):
         return Paging.parse(self.paginate, self.label)
 
     def parent_columns(self) -> dict[str, str]:
-        """The parent's columns that a request uses, each with the name that it has in this step's rows."""
+        """Return the parent's columns that a request uses, each with its name in this step's rows."""
         if not self.each:
             return {}
         # In a body only a whole value counts: GraphQL has braces of its own.

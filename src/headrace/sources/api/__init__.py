@@ -1,4 +1,4 @@
-"""JSON APIs as a source."""
+"""Reads JSON APIs into rows."""
 
 from headrace.sources.api.read import read_api
 

@@ -1,4 +1,4 @@
-"""The parent rows of `each=`: the values to ask with, which then become columns of the children."""
+"""Takes the values to ask with from the parent rows of `each=`, and adds them to the children as columns."""
 
 from array import array
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ from headrace.rows.rows import Rows
 from headrace.rows.types import type_name
 
 
-class Parents:
-    """Each combination of values once. One that holds a NULL has no children, as in a join."""
+class ParentRows:
+    """Lists each combination of parent values once. One with a NULL has no children, as in a join."""
 
     def __init__(self, step: ApiStep, rows: Rows) -> None:
         self._step, self._columns = step, step.parent_columns()
@@ -32,19 +32,22 @@ class Parents:
                     f'"{field.name}" is {type_name(field.type)}, which cannot go in a request.',
                     "Pick a plain value out of it with a sql step, and name that step in each=.",
                 )
-        whole = table.drop_null()
-        if skipped := len(table) - len(whole):
+        complete = table.drop_null()
+        if skipped := len(table) - len(complete):
             log.info("%s: no request for %d rows with a NULL in %s.", step.label, skipped, ", ".join(names))
         firsts: dict[tuple[object, ...], int] = {}
-        for index, values in enumerate(_records(whole)):
+        for index, values in enumerate(_records(complete)):
             firsts.setdefault(tuple(values.values()), index)
-        self._table = whole if len(firsts) == len(whole) else whole.take(_indices(iter(firsts.values())))
+        self._table = (
+            complete if len(firsts) == len(complete) else complete.take(_indices(iter(firsts.values())))
+        )
 
     def values(self) -> Iterator[dict[str, object]]:
+        """Yield each parent's values by column name."""
         return _records(self._table)
 
     def attach(self, children: Rows) -> Rows:
-        """`children` are in their parents' order."""
+        """Add the parents' columns to `children`, which are in their parents' order."""
         if not children.count and not children.names:  # Loads know this as "nothing, of any shape".
             return children
         parents = self._table.rename_columns(list(self._columns.values())).combine_chunks()

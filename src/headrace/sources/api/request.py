@@ -1,8 +1,8 @@
 """Builds a step's first request from its templates, its cursor and a parent row."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -22,28 +22,45 @@ _ENCODER = msgspec.json.Encoder(decimal_format="number")
 
 @dataclass(frozen=True)
 class Request:
+    """One request for a page. With a body it is a POST."""
+
     url: httpx.URL
     body: Mapping[str, Any] | None
+    headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def content(self) -> bytes | None:
         return None if self.body is None else _ENCODER.encode(self.body)
 
+    @property
+    def identity(self) -> Hashable:
+        return str(self.url), self.content, tuple(self.headers.items())
+
+    def parameters(self) -> dict[str, Any]:
+        """Return the values in the query, and those in the body by their dotted paths."""
+        return dict(self.url.params) | _flattened(self.body or {})
+
     def get(self, name: str) -> Any:
+        """Return a parameter of the query or the body, or None."""
         value: Any = self.body
         for part in name.split("."):
             value = value.get(part) if isinstance(value, Mapping) else None
         return self.url.params.get(name, value)
 
     def set(self, name: str, value: object) -> "Request":
-        """A parameter goes in the body if there is one, unless the query has it already."""
+        """Return a copy with a parameter set: in the body if there is one, unless the query has it already.
+
+        "header:Name" sets a header.
+        """
+        if name.startswith("header:"):
+            return replace(self, headers={**self.headers, name.removeprefix("header:"): as_text(value)})
         if self.body is None or name in self.url.params:
             return replace(self, url=with_params(self.url, {name: value}))
         return replace(self, body=_with_value(self.body, name.split("."), value))
 
 
 def with_params(url: httpx.URL, params: Mapping[str, Any]) -> httpx.URL:
-    """Leaves the rest of the query as it was written. A list repeats its name, and None is left out."""
+    """Set parameters, leaving the rest of the query as written. A list repeats its name, and None is left out."""
     pairs = [
         (name, as_text(item))
         for name, value in params.items()
@@ -59,6 +76,7 @@ def with_params(url: httpx.URL, params: Mapping[str, Any]) -> httpx.URL:
 
 
 def as_text(value: object) -> str:
+    """Return a value as it is written in a URL or a header."""
     if isinstance(value, date):
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, bool | Mapping):
@@ -68,11 +86,14 @@ def as_text(value: object) -> str:
     return format(value, "f") if isinstance(value, Decimal) else str(value)
 
 
-class RequestMaker:
-    """Templates are filled once, before any value from the data goes in, so none is read as a template."""
+class RequestBuilder:
+    """Builds first requests.
+
+    Templates are rendered once, before any value from the data goes in, so no value is read as a template.
+    """
 
     def __init__(self, step: ApiStep, context: Context, since: object | None) -> None:
-        self._step, self._since = step, _earlier(since, step)
+        self._step, self._since = step, _minus_overlap(since, step)
         self._url = context.render(step.url)
         self._params = context.render(dict(step.params))
         self._body = None if step.body is None else context.render(dict(step.body))
@@ -81,11 +102,12 @@ class RequestMaker:
             keep_if_secret(name, value)
 
     def first(self, parent: Mapping[str, object]) -> Request:
+        """Return the request for the first page, with a parent row's values in place of the placeholders."""
         url = self.home
         if parent:
             url = url.copy_with(raw_path=self._with_parent(url.raw_path.decode(), parent).encode())
-        params = self._filled(self._params, parent, in_text=True)
-        return Request(with_params(url, params), self._filled(self._body, parent, in_text=False))
+        params = self._substitute(self._params, parent, in_text=True)
+        return Request(with_params(url, params), self._substitute(self._body, parent, in_text=False))
 
     def _with_parent(self, target: str, parent: Mapping[str, object]) -> str:
         def fill(text: str, in_path: bool) -> str:
@@ -107,12 +129,12 @@ class RequestMaker:
         path, mark, query = target.partition("?")
         return fill(path, True) + mark + fill(query, False)
 
-    def _filled(self, value: Any, parent: Mapping[str, object], in_text: bool) -> Any:
+    def _substitute(self, value: Any, parent: Mapping[str, object], in_text: bool) -> Any:
         if isinstance(value, Mapping):
             kept = {name: item for name, item in value.items() if not self._lacks_cursor(item)}
-            return {name: self._filled(item, parent, in_text) for name, item in kept.items()}
+            return {name: self._substitute(item, parent, in_text) for name, item in kept.items()}
         if isinstance(value, list | tuple):
-            return [self._filled(item, parent, in_text) for item in value if not self._lacks_cursor(item)]
+            return [self._substitute(item, parent, in_text) for item in value if not self._lacks_cursor(item)]
         if not isinstance(value, str):
             return value
         values = {"$cursor": self._since} | {f"{{{name}}}": item for name, item in parent.items()}
@@ -125,8 +147,11 @@ class RequestMaker:
         return self._since is None and isinstance(value, str) and CURSOR.search(value) is not None
 
 
-def _earlier(since: object | None, step: ApiStep) -> object | None:
-    """An API may leave out the value that it is given, and a record may be stamped before it can be seen."""
+def _minus_overlap(since: object | None, step: ApiStep) -> object | None:
+    """Return the cursor value to ask from.
+
+    It is a little early: an API may leave out the value itself, and a record may be stamped before it is visible.
+    """
     overlap = step.overlap
     if isinstance(since, date):
         span = timedelta(seconds=overlap) if isinstance(overlap, int | float) else overlap
@@ -138,6 +163,14 @@ def _earlier(since: object | None, step: ApiStep) -> object | None:
         )
         return max(since - int(amount), min(since, 0))
     return since
+
+
+def _flattened(body: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in body.items():
+        path = f"{prefix}{name}"
+        values |= _flattened(value, f"{path}.") if isinstance(value, Mapping) else {path: value}
+    return values
 
 
 def _with_value(body: Any, path: list[str], value: object) -> Any:
