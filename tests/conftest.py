@@ -26,8 +26,8 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def shared_session(monkeypatch):
     """Loads that follow each other share one opening of a DuckDB file, however slow the machine is."""
-    monkeypatch.setattr("headrace.stores.duckdb.lingering._KEPT_SECONDS", 60)
-    monkeypatch.setattr("headrace.stores.duckdb.lingering._SMALL_LOAD_SECONDS", 60)
+    monkeypatch.setattr("headrace.stores.duckdb.pooling._KEPT_SECONDS", 60)
+    monkeypatch.setattr("headrace.stores.duckdb.pooling._SMALL_LOAD_SECONDS", 60)
 
 
 @pytest.fixture(autouse=True)

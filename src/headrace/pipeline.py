@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from datetime import date, timedelta
 from functools import partial
 from importlib import import_module
@@ -26,7 +27,7 @@ from headrace.model.tables_step import TablesStep
 if TYPE_CHECKING:
     from headrace.model.report_step import ReportStep
     from headrace.model.results import RunResult
-    from headrace.runtime.planning.plan import Plan
+    from headrace.runtime.plan import Plan
 
 Declared = TypeVar("Declared", bound=Step)
 Outcome = TypeVar("Outcome", bound="RunResult")
@@ -50,11 +51,12 @@ class Pipeline:
         deadline: timedelta | float | None = None,
         alert: Names = None,
         engine: str = "duckdb",
+        renamed_from: Names = None,
     ) -> None:
         """`schedule` is a cron line, a preset such as "@daily", a timedelta, or other pipelines' outputs."""
         self._engine = engine
         self.spec = PipelineSpec.declare(
-            name, schedule, timezone, start, retries, retry_delay, deadline, alert
+            name, schedule, timezone, start, retries, retry_delay, deadline, alert, renamed_from
         )
 
     @property
@@ -201,6 +203,10 @@ class Pipeline:
         name = name or self.spec.free_name(f"load_{source}")
         return self._add(LoadStep, name, after, step=source, conn=conn, table=table or source, **options)
 
+    def transaction(self) -> AbstractContextManager[None]:
+        """Make the loads declared in a `with` block commit together, on one connection."""
+        return self.spec.transaction()
+
     def export(
         self,
         step: StepRef,
@@ -259,16 +265,19 @@ class Pipeline:
         start: str | date | None = None,
         end: str | date | None = None,
         full: bool = False,
+        takeover: bool = False,
     ) -> "RunResult":
         """Runs the pipeline here, and raises the first step's error if any failed.
 
         With `given`, those steps' rows are fixtures, nothing is written, and the result has `.rows(step)`.
         """
-        from headrace.runtime.launch import run_given, run_pipeline
-
         if given is None:
-            result = run_pipeline(self.spec, start=start, end=end, full=full)
+            from headrace.runtime.launch import run_pipeline
+
+            result = run_pipeline(self.spec, start=start, end=end, full=full, takeover=takeover)
         else:
+            from headrace.runtime.given import run_given
+
             result = run_given(self.spec, given, start=start, end=end)
         return _unless_failed(result)
 
@@ -278,12 +287,13 @@ class Pipeline:
         start: str | date | None = None,
         end: str | date | None = None,
         full: bool = False,
+        takeover: bool = False,
         samples: int = 5,
     ) -> "Plan":
         """What `run` would return or raise, with samples of the changes. It changes nothing."""
-        from headrace.runtime.planning.plan import plan_pipeline
+        from headrace.runtime.plan import plan_pipeline
 
-        plan = plan_pipeline(self.spec, start=start, end=end, full=full, samples=samples)
+        plan = plan_pipeline(self.spec, start=start, end=end, full=full, takeover=takeover, samples=samples)
         return _unless_failed(plan)
 
     def airflow_dag(self, *, single_task: bool = False, **dag_args: Any) -> Any:

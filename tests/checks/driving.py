@@ -8,7 +8,7 @@ import pytest
 from headrace import DataError, Pipeline
 from headrace.model.graph import Graph
 from headrace.runtime.context import RunContext, run_values
-from headrace.runtime.tasks.handoff import run_task
+from headrace.runtime.tasks import run_task
 
 POSITIVE = {"holds": {"positive": "qty > 0"}}
 REJECTING = {**POSITIVE, "on_fail": "reject", "max_rejected": 10}
@@ -40,7 +40,7 @@ def run_tasks(p, run_id, names=None, now=None):
         if names is None or step.name in names:
             values = run_values(p.spec, run_id=run_id)
             with RunContext(p.spec, replace(values, now=now or values.now)) as context:
-                results[step.name] = run_task(graph, step, context)
+                [results[step.name]] = run_task(graph, step, context)
     return results
 
 

@@ -152,5 +152,5 @@ def test_rows_that_change_after_a_remembered_pass_are_not_let_through(project):
     p.check("orders", name="check", **POSITIVE)
     p.python(lambda: project.write("a.csv", csv("1,-5")) and None, name="upload")
     p.export("orders", "out.csv", after="upload")
-    assert "has changed since it was checked" in failure(p).problem
+    assert "a.csv line 2: qty=-5" in failure(p).problem
     assert not (project.path / "out.csv").exists()

@@ -12,8 +12,8 @@ from tests.servers.connection import PASSWORD, USER, fresh_name
 
 @pytest.fixture
 def lingering(monkeypatch):
-    monkeypatch.setattr("headrace.stores.duckdb.lingering._KEPT_SECONDS", 60)
-    monkeypatch.setattr("headrace.stores.duckdb.lingering._SMALL_LOAD_SECONDS", 60)
+    monkeypatch.setattr("headrace.stores.duckdb.pooling._KEPT_SECONDS", 60)
+    monkeypatch.setattr("headrace.stores.duckdb.pooling._SMALL_LOAD_SECONDS", 60)
 
 
 def imported_by(project):
@@ -183,17 +183,18 @@ def test_small_file_loads_share_one_opening_of_the_warehouse(project, lingering,
 
 
 def test_a_fault_in_one_of_many_tables_is_reported_and_not_tried_again(project, postgres, monkeypatch):
-    from headrace.runtime import many_tables
 
-    tried, run_load = [], many_tables.run_load
+    from headrace.sinks import tables
 
-    def faulty(job):
-        tried.append(job.step.name)
-        if job.step.name == "t03" and tried.count("t03") == 1:
+    tried, commit = [], tables.commit_together
+
+    def faulty(loaders):
+        tried.append(name := loaders[0].load.step.name.removeprefix("tables."))
+        if name == "t03" and tried.count("t03") == 1:
             raise OSError("No space left on device")
-        return run_load(job)
+        return commit(loaders)
 
-    monkeypatch.setattr(many_tables, "run_load", faulty)
+    monkeypatch.setattr(tables, "commit_together", faulty)
     postgres.sql(";".join(f"create table t{n:02} as select {n} as id" for n in range(14)))
     project.connection("shop", postgres.url)
     project.pipeline('p.tables("shop", "public.*", to="shop", schema="copy")')

@@ -5,7 +5,7 @@ import pytest
 from headrace import DataError, Pipeline
 from headrace.model.graph import Graph
 from headrace.runtime.context import RunContext, run_values
-from headrace.runtime.tasks.handoff import run_task
+from headrace.runtime.tasks import run_task
 
 
 def run_tasks(p, run_id, names=None):
@@ -13,7 +13,7 @@ def run_tasks(p, run_id, names=None):
     for step in graph.order:
         if names is None or step.name in names:
             with RunContext(p.spec, run_values(p.spec, run_id=run_id)) as context:
-                statuses[step.name] = run_task(graph, step, context).status
+                statuses[step.name] = run_task(graph, step, context)[0].status
     return statuses
 
 

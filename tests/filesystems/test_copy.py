@@ -18,7 +18,7 @@ from tests.project import counts
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr("headrace.runtime.attempts._PAUSES_AFTER_PASSING_FAULTS", ())
+    monkeypatch.setattr("headrace.model.retries._TRANSIENT_PAUSES", ())
 
 
 def copy(url="in/*", start=None, full=False, **options):

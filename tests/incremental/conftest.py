@@ -1,7 +1,7 @@
 import pytest
 
-from headrace.runtime.mirror import ranges
-from headrace.runtime.mirror.table_source import TableSource
+from headrace.sources.mirror import ranges
+from headrace.sources.mirror.table_source import TableSource
 from tests.stores.matrix import make_target
 
 

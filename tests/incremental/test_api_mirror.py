@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from headrace import DataError, Pipeline
-from headrace.runtime.mirror import api_update
+from headrace.sources.mirror import api_update
 from tests.api.web import serve
 from tests.incremental.events import hour, lake_files
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from headrace import Pipeline, PipelineError
-from headrace.runtime.mirror.table_source import TableSource
+from headrace.sources.mirror.table_source import TableSource
 from headrace.stores import tallies
 from tests.incremental.events import daily, hour, insert, make_events, sources, totals
 

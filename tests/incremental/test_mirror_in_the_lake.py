@@ -8,7 +8,7 @@ import pytest
 
 from headrace import DataError, Pipeline, PipelineError
 from headrace.filesystems.s3 import S3Files
-from headrace.runtime.mirror.folder import MirrorFolder
+from headrace.sources.mirror.folder import MirrorFolder
 from tests.core.test_tasks import run_tasks
 from tests.incremental.events import daily, hour, insert, lake_files, make_events, sources, totals
 from tests.project import counts
@@ -16,7 +16,7 @@ from tests.project import counts
 FILE = """
 import os, signal
 from headrace.filesystems.local import LocalFiles
-from headrace.runtime.mirror import ranges
+from headrace.sources.mirror import ranges
 
 ranges.LEAST_ROWS, put = 8, LocalFiles.put
 
@@ -51,7 +51,7 @@ def test_a_quiet_run_a_plan_and_a_test_change_nothing_in_the_lake(project, event
 
 
 def test_many_small_runs_leave_few_files(project, events, monkeypatch):
-    monkeypatch.setattr("headrace.runtime.mirror.ranges.LEAST_ROWS", 1000)
+    monkeypatch.setattr("headrace.sources.mirror.ranges.LEAST_ROWS", 1000)
     p = Pipeline("job")
     p.table("events", "source", "events", cursor="made")
     for number in range(96, 120):

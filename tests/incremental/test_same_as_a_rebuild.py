@@ -12,8 +12,8 @@ import pytest
 
 from headrace import Pipeline
 from headrace.filesystems.local import LocalFiles
-from headrace.loading.ledger import Ledger
 from headrace.model.sql_tokens import standard_literal
+from headrace.state.ledger import Ledger
 from tests.incremental.events import hour, insert, make_events, sources
 
 QUERIES = {

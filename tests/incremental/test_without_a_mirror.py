@@ -1,7 +1,7 @@
 import pytest
 
 from headrace import DataError, Pipeline, PipelineError
-from headrace.runtime.mirror.table_source import TableSource
+from headrace.sources.mirror.table_source import TableSource
 from tests.core.test_tasks import run_tasks
 from tests.incremental.events import hour, insert, lake_files, make_events
 from tests.project import counts

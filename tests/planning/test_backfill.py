@@ -6,7 +6,7 @@ import pytest
 from headrace.model.graph import Graph
 from headrace.runtime.context import RunContext, run_values
 from headrace.runtime.project import find_pipelines
-from headrace.runtime.tasks.handoff import run_task
+from headrace.runtime.tasks import run_task
 from tests.stores.matrix import on
 
 DAILY = 'schedule="@daily"'

@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 from headrace import Pipeline
-from headrace.loading.rehearsal import Rehearsal
 from headrace.model.errors import DataError
+from headrace.sinks.table.scratch_table import ScratchTable
 from tests.project import counts
 from tests.stores.matrix import on
 
@@ -88,14 +88,14 @@ def test_only_the_rows_that_a_load_can_touch_are_copied(target, monkeypatch):
 
     days(10, 1000, 0).run(start="2025-01-01")
     days(1000, 1003, 0).run(start="2025-01-02")
-    copied, start = [], Rehearsal.start
+    copied, start = [], ScratchTable.start
 
     def counting(self, held, rows):
         held = list(held)
         copied.append(sum(part.count for part in held))
         return start(self, held, rows)
 
-    monkeypatch.setattr(Rehearsal, "start", counting)
+    monkeypatch.setattr(ScratchTable, "start", counting)
     plan = planned_then_run(days(1001, 1004, 1), start="2025-01-02")
     assert (counts(plan, "by_day"), counts(plan, "load_far"), copied) == ((1, 2, 1), (0, 0, 0), [3, 2, 995])
     with pytest.raises(DataError, match="Add day to key="):

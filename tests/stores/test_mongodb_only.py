@@ -17,8 +17,8 @@ from bson.raw_bson import RawBSONDocument
 from pymongo.collection import Collection
 
 from headrace import AccessError, DataError, Pipeline, PipelineError
+from headrace.model import retries
 from headrace.model.errors import TransientError
-from headrace.runtime import attempts
 from headrace.stores.mongodb import lease, to_bson
 from tests.project import counts
 from tests.servers import ports
@@ -354,7 +354,7 @@ def test_a_stalled_load_is_taken_over_and_cannot_commit(mongo, monkeypatch):
     monkeypatch.setattr(Collection, "bulk_write", stalling)
     monkeypatch.setattr(lease, "LEASE_SECONDS", 0.5)
     monkeypatch.setattr(lease.Lease, "_keep", lambda *_: None)
-    monkeypatch.setattr(attempts, "_PAUSES_AFTER_PASSING_FAULTS", ())
+    monkeypatch.setattr(retries, "_TRANSIENT_PAUSES", ())
     thread = threading.Thread(target=slow_load)
     thread.start()
     try:
@@ -432,7 +432,7 @@ def test_tls_and_airflows_extras(mongo, project):
 
 
 def test_bad_connections(mongo, project, monkeypatch):
-    monkeypatch.setattr(attempts, "_PAUSES_AFTER_PASSING_FAULTS", ())
+    monkeypatch.setattr(retries, "_TRANSIENT_PAUSES", ())
     with ports.reserve() as closed:
         for server, error, message in (
             (mongo.server.but(password="wr0ng-one"), AccessError, "Authentication failed"),

@@ -85,7 +85,7 @@ def _send_deadline_alert(
     from headrace.model.errors import HeadraceError
     from headrace.runtime.alerts import alert_late
     from headrace.runtime.context import run_values
-    from headrace.runtime.history import recent_runs
+    from headrace.state.history import recent_runs
 
     pipeline = PipelineSpec(
         name, Path(file), timezone, deadline=timedelta(seconds=seconds), alert=tuple(alert)

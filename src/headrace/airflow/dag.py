@@ -78,8 +78,13 @@ def _add_tasks(graph: Graph, single_task: bool, shows_skips: bool) -> None:
         return
     tasks: dict[Step, StepOperator] = {}
     for step in graph.order:
-        upstream = [tasks[earlier] for earlier in graph.upstream(step)]
-        options: dict[str, Any] = {"task_id": step.name, **step.airflow}
+        if (
+            first := graph.together(step)[0]
+        ) is not step:  # A transaction's task is named after its first load.
+            tasks[step] = tasks[first]
+            continue
+        upstream = list(dict.fromkeys(tasks[earlier] for earlier in graph.upstream(step)))
+        options: dict[str, Any] = {"task_id": step.name, **_shared_options(graph.together(step))}
         if upstream:
             if "trigger_rule" in options:
                 raise step.refuse("a trigger rule could turn a failed run green.", "Remove trigger_rule.")
@@ -106,7 +111,7 @@ def _shared_options(steps: list[Step]) -> dict[str, Any]:
             if options.setdefault(name, value) != value:
                 raise PipelineError(
                     f'{step.label}: its Airflow option "{name}" differs from that of an earlier step.',
-                    "With single_task=True all steps share one task: give them the same value.",
+                    "With single_task=True, or in a transaction, they share one task: give them the same value.",
                 )
     return options
 

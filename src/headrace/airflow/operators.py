@@ -110,16 +110,16 @@ class _Operator(BaseOperator):
 
 
 class StepOperator(_Operator):
-    """One step. Its inputs and its rows rest in the lake."""
+    """One step, or the loads of one transaction. Its inputs and its rows are kept in the lake."""
 
     def __init__(self, *, graph: Graph, step: Step, **options: Any) -> None:
-        super().__init__(graph=graph, steps=[step], **options)
-        self.custom_operator_name = step.kind
+        super().__init__(graph=graph, steps=graph.together(step), **options)
+        self.custom_operator_name = "transaction" if step.transaction else step.kind
 
     def _run(self, run: "RunContext") -> list["StepResult"]:
-        from headrace.runtime.tasks.handoff import run_task
+        from headrace.runtime.tasks import run_task
 
-        return [run_task(self.graph, self.steps[0], run)]
+        return run_task(self.graph, self.steps[0], run)
 
 
 class PipelineOperator(_Operator):
@@ -131,10 +131,13 @@ class PipelineOperator(_Operator):
         super().__init__(graph=graph, steps=graph.order, **options)
 
     def _run(self, run: "RunContext") -> list["StepResult"]:
-        from headrace.runtime.history import record_run
-        from headrace.runtime.runner import Runner
+        from headrace.model.results import RunResult
+        from headrace.runtime.nodes import make_nodes
+        from headrace.runtime.scheduler import Scheduler
+        from headrace.state.history import record_run
 
-        result = Runner(self.graph, run, retries=0).run(self.graph.order)
+        result = RunResult.begin(self.graph.pipeline.name, run.values)
+        Scheduler(make_nodes(self.graph.order, self.graph, run, result), self.graph, run, result).run()
         record_run(result, run)
         if not result.errors:
             return list(result.steps.values())

@@ -22,10 +22,13 @@ from headrace.runtime.project import find_pipelines
 @click.option("--start", metavar="TIME", required=True, help="The first window starts here or later.")
 @click.option("--end", metavar="TIME", help="Windows that start here or later are left out. Default: now.")
 @click.option("--again", is_flag=True, help="Run the windows that are done too.")
+@click.option("--full", is_flag=True, help="Run each window as `run --full` does.")
 @click.option("--keep-going", is_flag=True, help="Go on after a window that fails.")
 @click.option("--json", "as_json", is_flag=True, help="Print each window's result as one line of JSON.")
 @with_log
-def command(target: str, start: str, end: str | None, again: bool, keep_going: bool, as_json: bool) -> None:
+def command(
+    target: str, start: str, end: str | None, again: bool, full: bool, keep_going: bool, as_json: bool
+) -> None:
     """Run each window of a period that is not done yet, oldest first.
 
     TARGET is a pipeline's name or a file. After a stop, the same command goes on where it left off.
@@ -34,7 +37,7 @@ def command(target: str, start: str, end: str | None, again: bool, keep_going: b
     # What a pipeline prints must not end up inside the JSON.
     with redirect_stdout(sys.stderr if as_json else out):
         for pipeline in find_pipelines(target):
-            for result in _backfill(pipeline, start, end, again, keep_going):
+            for result in _backfill(pipeline, start, end, again, full, keep_going):
                 if as_json:
                     click.echo(json.dumps(result.as_json()), out)
                 status = max([status, *(error.exit_status for error in result.errors)])
@@ -42,15 +45,15 @@ def command(target: str, start: str, end: str | None, again: bool, keep_going: b
 
 
 def _backfill(
-    pipeline: PipelineSpec, start: str, end: str | None, again: bool, keep_going: bool
+    pipeline: PipelineSpec, start: str, end: str | None, again: bool, full: bool, keep_going: bool
 ) -> Iterator[RunResult]:
-    from headrace.runtime.planning.backfill import Backfill
+    from headrace.runtime.backfill import Backfill
 
     backfill = Backfill(pipeline, start, end, again)
     total, due = len(backfill.windows), len(backfill.due)
     click.echo(f"{pipeline.name}: {total:,} window{'s' * (total != 1)}, {due:,} to run")
     endings, started = Counter({"done before": total - due}), time.monotonic()
-    for number, result in enumerate(backfill.run(show_progress), 1):
+    for number, result in enumerate(backfill.run(show_progress, full), 1):
         endings[ending := _ending(result)] += 1
         left = timedelta(seconds=round((time.monotonic() - started) / number * (due - number)))
         click.echo(

@@ -8,8 +8,9 @@ from urllib.parse import parse_qsl
 
 import click
 
+from headrace.model.context import STATE_FOLDER
 from headrace.model.errors import PipelineError
-from headrace.runtime.project import STATE_FOLDER, pipeline_files, project_of
+from headrace.runtime.project import pipeline_files, project_of
 
 if TYPE_CHECKING:
     from headrace.runtime.dashboard import Answer

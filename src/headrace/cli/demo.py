@@ -46,7 +46,7 @@ def command(folder: Path) -> None:
     from headrace.reports.charts import can_draw
     from headrace.runtime.context import project_context
     from headrace.runtime.launch import run_pipeline
-    from headrace.runtime.report import report_folder
+    from headrace.sinks.report import report_folder
 
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARK).exists():
         raise PipelineError(f"{folder} is not empty.", "Name a new folder: headrace demo FOLDER")

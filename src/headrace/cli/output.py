@@ -14,13 +14,14 @@ from headrace.model.log import log
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+CLEAR_PROGRESS = "\r\x1b[J"
 _WIDEST_CELL = 60
 _COLOURS = {"done": "green", "failed": "red", "killed": "red", "blocked": "yellow", "stale": "yellow"}
 
 
 def say(text: str) -> None:
     """To standard error, over any progress line."""
-    click.echo(("\r\x1b[K" if sys.stderr.isatty() else "") + text, err=True)
+    click.echo((CLEAR_PROGRESS if sys.stderr.isatty() else "") + text, err=True)
 
 
 def show_error(error: HeadraceError) -> None:

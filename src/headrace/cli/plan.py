@@ -14,7 +14,7 @@ from headrace.model.errors import listed
 from headrace.runtime.project import find_pipelines
 
 if TYPE_CHECKING:
-    from headrace.runtime.planning.plan import Plan
+    from headrace.runtime.plan import Plan
 
 _VERBS = {"inserted": "insert", "updated": "update", "deleted": "delete"}
 _ENDINGS = {"done": "would write", "unchanged": "nothing new", "failed": "would fail"}
@@ -25,6 +25,7 @@ _ENDINGS = {"done": "would write", "unchanged": "nothing new", "failed": "would 
 @click.option("--full", is_flag=True, help="Plan a run with --full.")
 @click.option("--start", metavar="TIME", help="Start of the window, as for run.")
 @click.option("--end", metavar="TIME", help="End of the window, not included.")
+@click.option("--takeover", is_flag=True, help="Plan a run with --takeover.")
 @click.option(
     "--samples",
     default=5,
@@ -34,16 +35,26 @@ _ENDINGS = {"done": "would write", "unchanged": "nothing new", "failed": "would 
 )
 @click.option("--json", "as_json", is_flag=True, help="Print each plan as one line of JSON.")
 @with_log
-def command(target: str, full: bool, start: str | None, end: str | None, samples: int, as_json: bool) -> None:
+def command(
+    target: str, full: bool, start: str | None, end: str | None, takeover: bool, samples: int, as_json: bool
+) -> None:
     """Show what a run would change, and change nothing.
 
     TARGET is a pipeline's name or a file. The exit status is the one that the run would have.
     """
-    from headrace.runtime.planning.plan import plan_pipeline
+    from headrace.runtime.plan import plan_pipeline
 
     with redirect_stdout(sys.stderr):  # What a pipeline prints is no part of its plan.
         plans = [
-            plan_pipeline(pipeline, start=start, end=end, full=full, samples=samples, watch=show_progress)
+            plan_pipeline(
+                pipeline,
+                start=start,
+                end=end,
+                full=full,
+                takeover=takeover,
+                samples=samples,
+                watch=show_progress,
+            )
             for pipeline in find_pipelines(target)
         ]
     for plan in plans:

@@ -39,7 +39,7 @@ class OwnProcess:
         If they are installed, it spends 60 ms on importing NumPy, and may spend 200 ms on pandas.
         """
         from headrace.runtime.context import RunContext
-        from headrace.runtime.head_start import plain_databases
+        from headrace.runtime.warm_up import plain_databases
 
         used = [plain_databases(pipeline, RunContext(pipeline)) for pipeline in pipelines]
         if None in used or sys.modules.keys() & {"pyarrow", "numpy", "pandas"}:

@@ -26,8 +26,8 @@ def command(
 
     Fix the data or the rule, and the next run loads them.
     """
-    from headrace.runtime.checks.rejects import read_rejects
-    from headrace.runtime.checks.rejects_table import rejects_table
+    from headrace.checks.rejects import read_rejects
+    from headrace.checks.rejects_table import rejects_table
     from headrace.runtime.context import RunContext
     from headrace.runtime.project import find_pipelines
 

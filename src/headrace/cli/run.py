@@ -24,9 +24,12 @@ _ENDINGS = {"done": "done", "unchanged": "nothing new", "failed": "failed"}
 @click.option(
     "--end", metavar="TIME", help="End of the window, not included. Default: the schedule's next tick."
 )
+@click.option("--takeover", is_flag=True, help="For this run, let every load accept its table as it is.")
 @click.option("--json", "as_json", is_flag=True, help="Print each result as one line of JSON.")
 @with_log
-def command(target: str, full: bool, start: str | None, end: str | None, as_json: bool) -> None:
+def command(
+    target: str, full: bool, start: str | None, end: str | None, takeover: bool, as_json: bool
+) -> None:
     """Run a pipeline, here and now.
 
     TARGET is a pipeline's name, or a file, whose pipelines all run. Running again is always safe.
@@ -43,7 +46,9 @@ def command(target: str, full: bool, start: str | None, end: str | None, as_json
 
     for pipeline in pipelines:
         with redirect_stdout(printed):
-            result = run_pipeline(pipeline, start=start, end=end, full=full, watch=show_progress)
+            result = run_pipeline(
+                pipeline, start=start, end=end, full=full, takeover=takeover, watch=show_progress
+            )
         if as_json:
             click.echo(json.dumps(result.as_json()))
         else:

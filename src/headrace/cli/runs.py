@@ -36,7 +36,7 @@ def command(pipeline: str | None, limit: int, steps: bool, gaps: bool, as_json: 
 
 
 def _show_gaps(name: str | None, as_json: bool) -> int:
-    from headrace.runtime.planning.coverage import gaps
+    from headrace.runtime.coverage import gaps
     from headrace.runtime.project import find_pipelines, load_file, pipeline_files, project_of
 
     with redirect_stdout(sys.stderr):
@@ -67,7 +67,7 @@ def _show_gaps(name: str | None, as_json: bool) -> int:
 
 def _show_runs(pipeline: str | None, limit: int, steps: bool, as_json: bool) -> None:
     from headrace.runtime.context import project_context
-    from headrace.runtime.history import recent_runs
+    from headrace.state.history import recent_runs
 
     with project_context() as context:
         runs = recent_runs(context, pipeline, limit)

@@ -1,9 +1,11 @@
 """Command steps: another program, with its inputs and outputs as files."""
 
+import math
 import os
 import signal
 import subprocess
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -19,6 +21,7 @@ from headrace.model.log import log
 from headrace.rows.rows import Rows
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx", ".txt"}
+_POLL_SECONDS = 0.1
 _LINES_IN_ERROR = 5
 _LONGEST_LINE = 1 << 16
 
@@ -43,7 +46,7 @@ def run_command(step: CommandStep, inputs: Mapping[str, Rows], context: Context)
     if (run_image := image_runner.get()) and context.render(step.image):
         run_image(step, paths, context)
     else:
-        _execute(step, *command_line(step, paths, context), context.project)
+        _execute(step, *command_line(step, paths, context), context)
     return {name: _read_output(step, path, context) for name, path in paths["outputs"].items()}
 
 
@@ -58,11 +61,11 @@ def command_line(
     return context.render(list(step.argv), **paths), environment
 
 
-def _execute(step: CommandStep, argv: list[str], environment: dict[str, str], folder: Path) -> None:
+def _execute(step: CommandStep, argv: list[str], environment: dict[str, str], context: Context) -> None:
     try:
         child = subprocess.Popen(
             argv,
-            cwd=folder,
+            cwd=context.project,
             env=os.environ | environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -80,7 +83,7 @@ def _execute(step: CommandStep, argv: list[str], environment: dict[str, str], fo
     relay = threading.Thread(target=_relay, args=(child, step.name, last_lines), daemon=True)
     relay.start()
     try:
-        status = child.wait(step.timeout)
+        status = _wait(child, step.timeout, context)
     except subprocess.TimeoutExpired:
         raise StepError(
             f"{step.label}: it was ended after {step.timeout:g} seconds.",
@@ -95,6 +98,16 @@ def _execute(step: CommandStep, argv: list[str], environment: dict[str, str], fo
         ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         output = "".join(f"\n  {sensitive(line)}" for line in last_lines)
         raise StepError(f'{step.label}: "{argv[0]}" {ending}.{output}', "Fix the command, and run again.")
+
+
+def _wait(child: "subprocess.Popen[str]", timeout: float | None, context: Context) -> int:
+    """Wait for the program to end. On a worker thread no signal arrives, so it looks out for a cancelled run."""
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    while (left := deadline - time.monotonic()) > _POLL_SECONDS:
+        context.progress(0)
+        with suppress(subprocess.TimeoutExpired):
+            return child.wait(_POLL_SECONDS)
+    return child.wait(max(left, 0))
 
 
 def _relay(child: "subprocess.Popen[str]", name: str, last_lines: deque[str]) -> None:

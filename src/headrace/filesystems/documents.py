@@ -5,22 +5,43 @@ from typing import Any
 
 from headrace.filesystems.locate import Location
 from headrace.model.context import Context
-from headrace.model.errors import PipelineError
+from headrace.model.errors import DataError, PipelineError
+from headrace.model.log import log
+
+
+class DamagedFileError(DataError):
+    """A file that Headrace stored is missing, or is not as it was written."""
+
+    def __init__(self, problem: str, fix: str = "Restore it from a backup, or remove it.") -> None:
+        super().__init__(problem, fix)
 
 
 def read_document(location: Location, newest_format: int, context: Context) -> dict[str, Any] | None:
+    """Return a document, or None if there is none. Raises DamagedFileError if it cannot be parsed."""
     try:
         document: dict[str, Any] = json.loads(
             location.files.fetch(location.path, context.scratch()).read_bytes()
         )
+        is_newer = document["format"] > newest_format
     except FileNotFoundError:
         return None
-    if document["format"] > newest_format:
+    except (ValueError, KeyError, TypeError):
+        raise DamagedFileError(f"{location.url} is damaged.") from None
+    if is_newer:
         raise PipelineError(
             f"{location.url} is in format {document['format']}, and this Headrace reads up to {newest_format}.",
             "Upgrade Headrace.",
         )
     return document
+
+
+def read_replaceable(location: Location, newest_format: int, context: Context) -> dict[str, Any] | None:
+    """Return a document that the run can do without. A damaged one is named in the log, and counts as missing."""
+    try:
+        return read_document(location, newest_format, context)
+    except DamagedFileError as error:
+        log.warning("%s It is ignored.", error.problem)
+        return None
 
 
 def write_document(location: Location, format_: int, document: dict[str, Any], context: Context) -> None:

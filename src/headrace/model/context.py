@@ -1,11 +1,18 @@
 """What a step may ask of the run that it is part of."""
 
+import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from headrace.model.connection import Connection
+from headrace.model.pool import ConnectionPool
+from headrace.model.schedule import Window
+
+STATE_FOLDER = ".headrace"
+Shared = TypeVar("Shared")
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,11 @@ class RunValues:
     has_window: bool
     """False for an unscheduled run without --start and --end, whose window is merely today."""
 
+    @property
+    def period(self) -> tuple[float, float]:
+        """Return the window in seconds since 1970."""
+        return Window(self.start, self.end).period
+
 
 class Context(Protocol):
     project: Path
@@ -29,6 +41,17 @@ class Context(Protocol):
     """Whether sources must be read again, whatever is remembered of them."""
     dry: bool
     """Whether the run must leave nothing behind."""
+    takeover: bool
+    """Whether every load is to act as if it had `takeover=True`."""
+    embedded: bool
+    """Whether this machine keeps the project's state, in its STATE_FOLDER."""
+    pool: ConnectionPool
+    cancelled: threading.Event
+    """Set when the run is interrupted, for steps on other threads to stop."""
+    rows_seen: int
+
+    def shared(self, make: Callable[["Context"], Shared]) -> Shared:
+        """Return something that the run's steps share. It is made once, and closed when the run ends."""
 
     def connection(self, conn: str) -> Connection:
         """A connection by name or URL. Raises PipelineError if there is none."""
@@ -48,4 +71,4 @@ class Context(Protocol):
         """A new empty folder, removed when the run ends."""
 
     def progress(self, rows: int) -> None:
-        """Tells the user that this many more rows have gone by."""
+        """Count rows for the progress display. Raises KeyboardInterrupt if the run was cancelled."""

@@ -59,6 +59,10 @@ class TransientError(StepError):
     """A passing fault, such as a cut connection. It is tried again at once, before `retries` apply."""
 
 
+class SkipStep(Exception):
+    """The step has nothing to give, so it and the steps that read it are skipped."""
+
+
 def did_you_mean(name: str, known: Iterable[str], noun: str = "names") -> str:
     from difflib import get_close_matches
 

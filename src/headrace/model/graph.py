@@ -1,11 +1,12 @@
 """How a pipeline's steps depend on each other, and the rules that hold across steps."""
 
+from collections.abc import Callable, Iterable
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from headrace.model.check_step import CheckStep
 from headrace.model.errors import PipelineError, did_you_mean
-from headrace.model.file_step import FileStep
+from headrace.model.file_step import ORIGIN_COLUMNS, UNREADABLE_COLUMNS, FileStep
 from headrace.model.load_step import LoadStep
 from headrace.model.pipeline_spec import PipelineSpec
 from headrace.model.sql_step import SqlStep
@@ -29,13 +30,19 @@ class Graph:
         self._inputs = {
             step: list(dict.fromkeys(map(self.provider, self._sources[step].values()))) for step in steps
         }
+        self._transactions: dict[int, list[Step]] = {}
+        for step in filter(lambda step: step.transaction, steps):
+            self._transactions.setdefault(step.transaction, []).append(step)
         self._after = {step: self._awaited(step) for step in steps}
+        self._all_awaited = {one for awaited in self._after.values() for one in awaited}
         self._readers: dict[Step, list[Step]] = {step: [] for step in steps}
         for step in steps:
             for provider in self.inputs(step):
                 self._readers[provider].append(step)
         self.order = self._sorted(steps)
         self.lineage, self.trunk = cache(self._lineage), cache(self._trunk)
+        for loads in self._transactions.values():
+            _check_transaction(loads)
         for step in steps:
             if isinstance(step, LoadStep):
                 self._check_load(step)
@@ -53,15 +60,25 @@ class Graph:
         return self._inputs[step]
 
     def upstream(self, step: Step) -> list[Step]:
-        """The steps that must succeed before it."""
-        return list(dict.fromkeys(self._inputs[step] + self._after[step]))
+        """Return the steps that must succeed before it, or before its transaction."""
+        return list(
+            dict.fromkeys(one for own in self.together(step) for one in self._inputs[own] + self._after[own])
+        )
+
+    def awaited(self, step: Step) -> list[Step]:
+        """Return the steps that it names in `after=`, with their checks."""
+        return self._after[step]
+
+    def together(self, step: Step) -> list[Step]:
+        """Return the loads of its transaction as declared, or else only the step."""
+        return self._transactions.get(step.transaction, [step])
 
     def readers(self, step: Step) -> list[Step]:
         return self._readers[step]
 
     def is_awaited(self, step: Step) -> bool:
         """Whether some step names it in `after=`."""
-        return any(step in awaited for awaited in self._after.values())
+        return step in self._all_awaited
 
     def follows_window(self, step: Step) -> bool:
         """Whether what it reads depends on the run's window, through SQL or a template."""
@@ -79,15 +96,22 @@ class Graph:
         keyless = isinstance(step, LoadStep) and step.is_keyless_append
         return keyless and isinstance(self.row_wise_source(step), FileStep)
 
+    def only_adds(self, load: LoadStep) -> bool:
+        """Say whether a load leaves the target's rows as they are when its source loses some."""
+        return load.mode == "append" or (load.mode == "upsert" and self.row_wise_source(load) is not None)
+
+    def added_columns(self, step: FileStep) -> list[str]:
+        """Return the columns, such as `_file`, that a file source adds because a reader names them."""
+        offered = ORIGIN_COLUMNS + (UNREADABLE_COLUMNS if step.on_fail == "reject" else ())
+        return [name for name in offered if any(reader.mentions(name) for reader in self.readers(step))]
+
     def _lineage(self, step: Step) -> list[Step]:
-        """Every step whose rows are needed to make its own, in order, and then itself."""
-        earlier = [part for provider in self.inputs(step) for part in self.lineage(provider)]
-        return [*dict.fromkeys(earlier), step]
+        """Return every step whose rows are needed to make its own, in order, and then itself."""
+        return _depth_first([step], self.inputs)
 
     def _trunk(self, step: Step) -> list[Step]:
-        """Its lineage, without the steps that checks only look things up in."""
-        inputs = self.inputs(step)[:1] if isinstance(step, CheckStep) else self.inputs(step)
-        return [*dict.fromkeys(part for provider in inputs for part in self.trunk(provider)), step]
+        """Return its lineage, without the steps that checks only look things up in."""
+        return _depth_first([step], lambda one: self.inputs(one)[: 1 if isinstance(one, CheckStep) else None])
 
     def _find(self, step: Step, name: str) -> Step:
         if found := self._named.get(name.lower()):
@@ -122,11 +146,18 @@ class Graph:
     def _awaited(self, step: Step) -> list[Step]:
         named = [self._find(step, name) for name in step.after]
         provided = [name for earlier in named for name in earlier.provides()]
-        return named + [check for name in provided for check in self._checks_before(step, name)]
+        checks = [check for name in provided for check in self._checks_before(step, name)]
+        return [
+            one for one in named + checks if not (step.transaction and one.transaction == step.transaction)
+        ]
 
     def _sorted(self, steps: list[Step]) -> list[Step]:
+        def before(step: Step) -> list[Step]:
+            first = self.together(step)[0]
+            return self.upstream(step) if step is first else [first]
+
         try:
-            TopologicalSorter({step: self.upstream(step) for step in steps}).prepare()
+            TopologicalSorter({step: before(step) for step in steps}).prepare()
         except CycleError as cycle:
             raise PipelineError(
                 f'pipeline "{self.pipeline.name}": steps wait for each other: '
@@ -134,22 +165,14 @@ class Graph:
                 "Break the circle: a step cannot read itself or anything that comes after it, and a step's "
                 "checks come before all that read it.",
             ) from None
-        # As declared, but for steps that were declared after something that needs them.
-        order: dict[Step, None] = {}
-
-        def visit(step: Step) -> None:
-            if step not in order:
-                for earlier in self.upstream(step):
-                    visit(earlier)
-                order[step] = None
-
-        for step in steps:
-            visit(step)
-        return list(order)
+        return _depth_first(
+            steps, before
+        )  # As declared, but for steps declared after something that needs them.
 
     def followers(self, source: Step) -> list[Step]:
-        """Every step that its rows reach."""
-        return [step for step in self.order if source in self.lineage(step)[:-1]]
+        """Return every step that its rows reach, in order."""
+        reached = set(_depth_first(self.readers(source), self.readers))
+        return [step for step in self.order if step in reached]
 
     def _check_source(self, source: Step) -> None:
         if source.kind == "api" and getattr(source, "deletes", None) == "keep":
@@ -195,6 +218,28 @@ class Graph:
                     if source
                     else 'Add key=[...], use mode="replace", or let the check stop the run.',
                 )
+
+
+def _depth_first(starts: Iterable[Step], edges: Callable[[Step], list[Step]]) -> list[Step]:
+    """Return the steps that can be reached, each after those that it leads to. A long chain needs no deep stack."""
+    done: dict[Step, None] = {}
+    for start in starts:
+        path = [(start, iter(edges(start)))]
+        while path:
+            if following := next((one for one in path[-1][1] if one not in done), None):
+                path.append((following, iter(edges(following))))
+            else:
+                done[path.pop()[0]] = None
+    return list(done)
+
+
+def _check_transaction(loads: list[Step]) -> None:
+    for load in loads:
+        if load.connections() != loads[0].connections():
+            raise load.refuse(
+                f"it has another connection than {loads[0].label}, so they cannot commit together.",
+                "Give the loads of a transaction the same connection.",
+            )
 
 
 def needs_window(load: LoadStep, cause: str) -> PipelineError:

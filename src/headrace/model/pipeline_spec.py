@@ -32,12 +32,16 @@ class PipelineSpec:
     retry_delay: timedelta = timedelta(0)
     deadline: timedelta | None = None
     alert: tuple[str, ...] = ()
+    renamed_from: tuple[str, ...] = ()
+    """Its earlier names, whose state it takes over."""
     steps: dict[str, Step] = field(default_factory=dict)
     in_airflow: bool = False
     """Whether the file asks for a DAG or a task group."""
 
     def __post_init__(self) -> None:
-        _check_name("pipeline", self.name)
+        for name in (self.name, *self.renamed_from):
+            _check_name("pipeline", name)
+        self._open_transaction = 0
         self._taken = {"run"}
         if self.file and (collected := _collected.get()) is not None:
             collected.append(self)
@@ -53,6 +57,7 @@ class PipelineSpec:
         retry_delay: timedelta | float,
         deadline: timedelta | float | None,
         alert: str | Sequence[str] | None,
+        renamed_from: str | Sequence[str] | None,
     ) -> "PipelineSpec":
         """From the settings as users write them."""
         if timezone != "UTC":
@@ -72,6 +77,7 @@ class PipelineSpec:
             retry_delay=as_span(retry_delay, "retry_delay"),
             deadline=None if deadline is None else as_span(deadline, "deadline"),
             alert=as_names(alert),
+            renamed_from=as_names(renamed_from),
         )
 
     @property
@@ -94,7 +100,24 @@ class PipelineSpec:
                     f'pipeline "{self.name}": the step name "{name}" is taken.', "Give the step another name."
                 )
             self._taken.add(name.lower())
+        for name in step.renamed_from:
+            _check_name("step", name)
+        if self._open_transaction and not step.has_rows:
+            if step.kind != "load":
+                raise step.refuse("only loads can commit together.", "Declare it outside p.transaction().")
+            step.transaction = self._open_transaction
         self.steps[step.name] = step
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Make the loads that are added inside the block commit together."""
+        if self._open_transaction:
+            raise PipelineError(f'pipeline "{self.name}": a transaction is inside another.', "Use one block.")
+        self._open_transaction = len(self.steps) + 1
+        try:
+            yield
+        finally:
+            self._open_transaction = 0
 
     def free_name(self, wanted: str) -> str:
         name, number = wanted, 1

@@ -19,6 +19,8 @@ class PythonStep(Step):
     """The zone that the zoneless timestamps it returns are in."""
     engine: str | None = None
     """With "spark", it takes Spark DataFrames and may return one."""
+    effects: bool = False
+    """Whether it changes something outside, so that no plan or test may call it."""
 
     def __post_init__(self) -> None:
         self.require_choice("engine", (None, "spark"))

@@ -1,12 +1,16 @@
 """What a run did."""
 
+import threading
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, Literal
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
 
 from headrace.model.context import RunValues
 from headrace.model.errors import HeadraceError, PipelineError, did_you_mean
+from headrace.model.step import Step
 
+_adding_parts = threading.Lock()
 Status = Literal["done", "unchanged", "stale", "failed", "blocked", "skipped"]
 """stale: newer inputs were already written. blocked: a step before it failed. skipped: not run with `given`."""
 
@@ -62,6 +66,31 @@ class RunResult:
     seconds: float = 0
     tables: dict[str, Any] = field(default_factory=dict, repr=False)
     """Each step's rows as an Arrow table, after `run(given=...)`."""
+    on_request: dict[str, Callable[[], Any]] = field(default_factory=dict, repr=False)
+    """Gives the table of a Python step that nothing reads, which is called only if the test asks for it."""
+
+    @classmethod
+    def begin(cls, pipeline: str, values: RunValues) -> Self:
+        return cls(pipeline, values, datetime.now(UTC))
+
+    def of(self, step: Step) -> StepResult:
+        """Return a step's result, which is made at the first call."""
+        if step.name not in self.steps:
+            self.steps[step.name] = StepResult(name=step.name, kind=step.kind)
+        return self.steps[step.name]
+
+    def set_parts(self, step: Step, parts: list[StepResult]) -> None:
+        """List the results of a step's parts, such as its tables, after its own. Each is named "step.part"."""
+        with _adding_parts:
+            steps = {}
+            for name, result in self.steps.items():
+                steps[name] = result
+                steps |= {part.name: part for part in parts} if name == step.name else {}
+            self.steps = steps | {part.name: part for part in parts}
+
+    def keep_only(self, steps: Iterable[Step]) -> None:
+        names = {step.name for step in steps}
+        self.steps = {name: one for name, one in self.steps.items() if name.partition(".")[0] in names}
 
     @property
     def errors(self) -> list[HeadraceError]:
@@ -83,6 +112,8 @@ class RunResult:
 
     def rows(self, step: str) -> list[dict[str, Any]]:
         """A step's rows as dicts, after `run(given=...)`."""
+        if step in self.on_request:
+            self.tables[step] = self.on_request.pop(step)()
         if step not in self.tables:
             hint = (
                 did_you_mean(step, self.tables, "steps") if self.tables else "Only run(given=...) keeps rows."

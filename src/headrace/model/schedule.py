@@ -28,6 +28,11 @@ class Window(NamedTuple):
     start: datetime
     end: datetime
 
+    @property
+    def period(self) -> tuple[float, float]:
+        """Return the window in seconds since 1970."""
+        return self.start.timestamp(), self.end.timestamp()
+
 
 def zone(name: str) -> ZoneInfo:
     try:

@@ -28,7 +28,7 @@ VOLATILE_FUNCTIONS = _words(
     "age ago current_localtime current_localtimestamp gen_random_uuid get_current_time get_current_timestamp "
     "now random today transaction_timestamp uuid uuidv4 uuidv7"
 )
-_VOLATILE_WORDS = _words(
+VOLATILE_WORDS = _words(
     "current_date current_time current_timestamp localtime localtimestamp sample tablesample"
 )
 _PURE_TABLE_FUNCTIONS = _words("generate_series json_each json_tree range repeat unnest")
@@ -87,7 +87,7 @@ def sql_facts(sql: str) -> SqlFacts:
         tables=tuple(dict.fromkeys(tables)),
         identifiers=frozenset(token.identifier.lower() for token in found),
         all_columns=star or "select" not in words or "columns" in calls or bool(words & _RESHAPES),
-        volatile=reads_outside or bool(calls & VOLATILE_FUNCTIONS or words & _VOLATILE_WORDS),
+        volatile=reads_outside or bool(calls & VOLATILE_FUNCTIONS or words & VOLATILE_WORDS),
         row_wise=len(tables) == 1
         and not (reads_outside or distinct or calls & AGGREGATES or words & _ACROSS_ROWS)
         and not words & {"join", "with", "sample", "tablesample", "exists"}

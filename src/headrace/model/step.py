@@ -20,11 +20,16 @@ class Step:
     has_task = False
     """Whether Airflow has been told what it reads."""
 
+    transaction = 0
+    """For a load inside `with p.transaction():`, which of the pipeline's transactions that is."""
+
     pipeline: str
     name: str
     after: tuple[str, ...] = ()
     airflow: Mapping[str, Any] = field(default_factory=dict)
     """Arguments for this step's Airflow task, such as pool and queue."""
+    renamed_from: tuple[str, ...] = ()
+    """Its earlier names, whose state it takes over."""
 
     @classmethod
     def declare(cls, **options: Any) -> Self:
@@ -44,6 +49,7 @@ class Step:
                     cls.kind, options, name, "True or False" if types[name] is bool else "one text"
                 )
         step = cls(**options)
+        step.renamed_from = as_names(step.renamed_from)
         for name in options:  # Afterwards, since some steps make a dict of what they are given.
             if getattr(types[name], "__origin__", None) is Mapping and not isinstance(
                 getattr(step, name), Mapping | None
@@ -63,6 +69,10 @@ class Step:
     @property
     def label(self) -> str:
         return f'{self.kind} "{self.name}"'
+
+    @property
+    def is_on_spark(self) -> bool:
+        return getattr(self, "engine", None) == "spark"
 
     def reads(self) -> tuple[str, ...]:
         """The steps whose rows this one needs."""
@@ -93,7 +103,7 @@ class Step:
         return {
             option.name: getattr(self, option.name)
             for option in fields(self)
-            if option.name not in ("pipeline", "after", "airflow")
+            if option.name not in ("pipeline", "after", "airflow", "renamed_from")
         }
 
     def refuse(self, problem: str, fix: str) -> PipelineError:

@@ -49,6 +49,21 @@ def among(positions: Sequence[int], first: int, count: int) -> list[int]:
     ]
 
 
+def ascends(keys: Rows) -> bool:
+    """Say whether the first column holds rising integers, which need no hash table to be shown unique."""
+    import pyarrow.compute as pc
+
+    if not pa.types.is_integer(keys.schema.types[0]):
+        return False
+    last = None
+    for batch in filter(len, keys.batches()):
+        ids = batch.column(0)
+        if (last is not None and ids[0].as_py() <= last) or pc.less_equal(ids[1:], ids[:-1]).true_count:
+            return False
+        last = ids[-1].as_py()
+    return True
+
+
 def _picked(rows: Rows, names: list[str], positions: Sequence[int], wanted: int) -> Iterator[pa.RecordBatch]:
     start = 0
     for batch in rows.read(names):

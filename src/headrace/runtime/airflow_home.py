@@ -6,8 +6,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from headrace.model.context import STATE_FOLDER
 from headrace.model.errors import StepError, needs_extra
-from headrace.runtime.project import STATE_FOLDER
 
 LOCAL_MARK = "HEADRACE_LOCAL_AIRFLOW"
 

@@ -5,32 +5,28 @@ import socket
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from headrace.model.connection import Connection, is_plain_name
 from headrace.model.context import Context
 from headrace.model.errors import DataError, HeadraceError, PipelineError, listed
 from headrace.model.log import log
 from headrace.model.pipeline_spec import PipelineSpec
+from headrace.model.retries import with_retries
 from headrace.model.secrets import redact
-from headrace.runtime.attempts import with_retries
 from headrace.runtime.context import RunContext
-
-if TYPE_CHECKING:
-    from headrace.runtime.runner import Runner
+from headrace.runtime.scheduler import Scheduler
 
 _MAIL_OR_CHANNEL = re.compile(r"[\w.+@#<>, -]+")
 
 
 @contextmanager
-def alerting(runner: "Runner") -> Iterator[None]:
-    """Wraps a whole run in this process."""
-    pipeline, context = runner.graph.pipeline, runner.context
+def alerting(scheduler: Scheduler) -> Iterator[None]:
+    """Wrap a whole run in this process, and send its alerts."""
+    pipeline, context = scheduler.graph.pipeline, scheduler.context
     link = f"on {socket.gethostname()}, in {context.project}, run: headrace runs {pipeline.name}"
 
     def late() -> None:
-        current = runner.current
-        alert_late(pipeline, context, {current.name: None} if current else {}, link)
+        alert_late(pipeline, context, {node.active.name: None for node in scheduler.running()}, link)
 
     timer = threading.Timer(pipeline.deadline.total_seconds(), late) if pipeline.deadline else None
     if timer:
@@ -41,7 +37,7 @@ def alerting(runner: "Runner") -> Iterator[None]:
         if timer:
             timer.cancel()
             timer.join()
-    if causes := {step.name: cause_of(step.error) for step in runner.result.steps.values() if step.error}:
+    if causes := {step.name: cause_of(step.error) for step in scheduler.result.steps.values() if step.error}:
         alert_failure(pipeline, context, causes, link)
 
 

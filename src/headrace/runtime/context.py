@@ -3,16 +3,19 @@
 import json
 import os
 import tempfile
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
+from copy import copy
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from headrace.model.connection import Connection, is_plain_name, require_name_or_url, unknown_connection
-from headrace.model.context import RunValues
+from headrace.model.context import STATE_FOLDER, Context, RunValues, Shared
 from headrace.model.errors import PipelineError
 from headrace.model.pipeline_spec import PipelineSpec
+from headrace.model.pool import ConnectionPool
 from headrace.model.schedule import Window, moment, zone
 from headrace.model.secrets import keep_secrets_in
 from headrace.runtime.environment import (
@@ -22,12 +25,10 @@ from headrace.runtime.environment import (
     LocalEnvironment,
     embedded_connection,
 )
-from headrace.runtime.project import STATE_FOLDER, project_of, protect_state
+from headrace.runtime.project import project_of, protect_state
 from headrace.runtime.scratch import Scratch
-from headrace.stores.idle import close_idle
 
 When = str | date | None
-Held = TypeVar("Held")
 
 
 def run_values(
@@ -71,14 +72,18 @@ class RunContext:
         *,
         full: bool = False,
         dry: bool = False,
+        takeover: bool = False,
     ) -> None:
         self.project = project_of(pipeline.file)
         self.pipeline_name, self.timezone = pipeline.name, pipeline.timezone
         self.values = values or run_values(pipeline)
         self.environment = environment or LocalEnvironment(self.project)
-        self.full, self.dry = full, dry
+        self.full, self.dry, self.takeover, self.embedded = full, dry, takeover, self.environment.embedded
+        self.pool, self.cancelled = ConnectionPool(), threading.Event()
+        self._lookup = threading.RLock()
+        """Airflow answers one lookup at a time."""
         self.rows_seen = 0
-        self._held: dict[object, Any] = {}
+        self._shared: dict[object, Any] = {}
         self._closing = ExitStack()
         self._connections: dict[str, Connection | None] = {}
         self._variables: dict[str, str | None] = {}
@@ -95,20 +100,24 @@ class RunContext:
 
     def __exit__(self, *_: object) -> None:
         with closing(self._scratch):
-            close_idle()
+            self.pool.close()
             self._closing.close()
 
-    def held(self, make: Callable[["RunContext"], Held]) -> Held:
-        """Made once, and closed when the run ends."""
-        if make not in self._held:
-            self._held[make] = make(self)
-            self._closing.callback(self._held[make].close)
-        return cast(Held, self._held[make])
+    def for_step(self) -> "RunContext":
+        """Return a view of the run that counts one step's rows, and shares all else."""
+        return copy(self)
+
+    def shared(self, make: Callable[[Context], Shared]) -> Shared:
+        if make not in self._shared:
+            self._shared[make] = make(self)
+            self._closing.callback(self._shared[make].close)
+        return cast(Shared, self._shared[make])
 
     def find_connection(self, name: str) -> Connection | None:
-        if name not in self._connections:
-            default = embedded_connection(name, self.project) if self.environment.embedded else None
-            self._connections[name] = self.environment.connection(name) or default
+        with self._lookup:
+            if name not in self._connections:
+                default = embedded_connection(name, self.project) if self.embedded else None
+                self._connections[name] = self.environment.connection(name) or default
         return self._connections[name]
 
     def connection(self, conn: str) -> Connection:
@@ -124,11 +133,12 @@ class RunContext:
         )
 
     def find_variable(self, name: str) -> str | None:
-        if name not in self._variables:
-            value = self._variables[name] = self.environment.variable(name)
-            keep_secrets_in(value, name)
-            with suppress(ValueError):
-                keep_secrets_in(json.loads(value or ""), name)
+        with self._lookup:
+            if name not in self._variables:
+                value = self._variables[name] = self.environment.variable(name)
+                keep_secrets_in(value, name)
+                with suppress(ValueError):
+                    keep_secrets_in(json.loads(value or ""), name)
         return self._variables[name]
 
     def variable(self, name: str) -> str:
@@ -149,6 +159,8 @@ class RunContext:
         return self._scratch.folder()
 
     def progress(self, rows: int) -> None:
+        if self.cancelled.is_set():
+            raise KeyboardInterrupt
         self.rows_seen += rows
 
 

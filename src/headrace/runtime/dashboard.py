@@ -6,17 +6,18 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from headrace.filesystems.documents import read_document
+from headrace.checks.rejects import read_rejects
+from headrace.filesystems.documents import read_replaceable
 from headrace.formats.value_text import as_texts
 from headrace.model.errors import HeadraceError
 from headrace.reports.charts import vega_script
 from headrace.reports.content import Card, Column
 from headrace.reports.health import health_report, latest_steps
 from headrace.reports.page import POLICY, asset
-from headrace.runtime.checks.rejects import read_rejects
 from headrace.runtime.context import RunContext
-from headrace.runtime.history import recent_runs
-from headrace.runtime.report import FORMAT, report_folder
+from headrace.sinks.report import FORMAT, latest_receipt, report_folder
+from headrace.state.history import recent_runs
+from headrace.state.receipts import Receipt
 
 _RUNS_SHOWN = 30
 _REJECTS_SHOWN = 20
@@ -83,9 +84,9 @@ def _of_pipeline(path: str, pipeline: str, report: str, context: RunContext) -> 
     names = [name for name, step in steps.items() if step["kind"] == "report"]
     if path == "pipeline":
         reports = [
-            {"name": name, "title": latest["title"], "made": latest["made"]}
+            {"name": name, "title": latest.target["title"], "made": latest.target["made"]}
             for name in names
-            if (latest := _document(pipeline, name, "latest.json", context))
+            if (latest := _latest(pipeline, name, context))
         ]
         sheet = health_report(pipeline, runs, _rejected(pipeline, runs, context))
         return _json({"reports": reports, "runs": asdict(sheet)})
@@ -103,9 +104,14 @@ def _of_pipeline(path: str, pipeline: str, report: str, context: RunContext) -> 
     return NOT_FOUND
 
 
+def _latest(pipeline: str, report: str, context: RunContext) -> Receipt | None:
+    with report_folder(pipeline, report, context) as folder:
+        return latest_receipt(folder, context)
+
+
 def _document(pipeline: str, report: str, name: str, context: RunContext) -> dict[str, Any] | None:
     with report_folder(pipeline, report, context) / name as location:
-        return read_document(location, FORMAT, context)
+        return read_replaceable(location, FORMAT, context)
 
 
 def _rejected(pipeline: str, runs: list[dict[str, Any]], context: RunContext) -> list[Card]:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Protocol
 
 from headrace.model.connection import Connection
+from headrace.model.context import STATE_FOLDER
 from headrace.model.errors import PipelineError, did_you_mean
 from headrace.model.secrets import is_secret_name, keep_secret
 from headrace.runtime.airflow_home import AirflowHome
-from headrace.runtime.project import STATE_FOLDER
 
 CONNECTION_PREFIX, VARIABLE_PREFIX = "AIRFLOW_CONN_", "AIRFLOW_VAR_"
 

@@ -15,8 +15,7 @@ from headrace.model.names import find_name
 from headrace.model.step import Step
 from headrace.rows.collect import collect, conform
 from headrace.rows.rows import Rows
-from headrace.runtime.producing import added_columns
-from headrace.sources.zones import in_zone
+from headrace.rows.zones import in_zone
 from headrace.stores.duckdb.session import arrow_type
 
 
@@ -35,7 +34,7 @@ def fixture_rows(step: Step, fixture: Any, graph: Graph, context: Context) -> Ro
         is_text = values.type == pa.string() and values.null_count < len(values) and name not in declared
         if is_text and (times := parse_times(values)) is not None:
             columns[name] = times
-    asked = added_columns(step, graph) if isinstance(step, FileStep) else []
+    asked = graph.added_columns(step) if isinstance(step, FileStep) else []
     origin = {"_file": pa.repeat("given", len(table)), "_line": pa.arange(1, len(table) + 1)}
     columns |= {name: values for name, values in origin.items() if name in asked and name not in columns}
     types = {name: values.type for name, values in columns.items()}

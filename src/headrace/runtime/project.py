@@ -6,11 +6,11 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
+from headrace.model.context import STATE_FOLDER
 from headrace.model.errors import HeadraceError, PipelineError, did_you_mean
 from headrace.model.log import log
 from headrace.model.pipeline_spec import PipelineSpec, collect_pipelines
 
-STATE_FOLDER = ".headrace"
 _import_folders: list[str] = []
 
 

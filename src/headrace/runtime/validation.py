@@ -88,14 +88,14 @@ def _sql(step: Step, context: RunContext) -> None:
         if step.dialect == "duckdb":
             check_sql(step, context)
     elif isinstance(step, CheckStep):
-        from headrace.loading.checks import check_conditions
+        from headrace.checks.rules import check_conditions
 
         check_conditions(step, context)
 
 
 def _report(step: Step, context: RunContext) -> None:
     if isinstance(step, ReportStep):
-        from headrace.runtime.report import check_report
+        from headrace.sinks.report import check_report
 
         check_report(step, context)
 

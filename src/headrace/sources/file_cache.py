@@ -11,16 +11,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from headrace.filesystems.checksums import content_digest
 from headrace.filesystems.documents import write_document
 from headrace.filesystems.locate import Location
 from headrace.model.context import Context
 from headrace.model.errors import DataError
-from headrace.rows.resting import read_rested, schema_from_text, schema_text, write_rested
+from headrace.rows.persisted import read_persisted, schema_from_text, schema_text, write_persisted
 from headrace.rows.rows import Rows
-from headrace.sources.file_listing import FoundFile, content_digest
+from headrace.rows.spliced import Span, spliced
+from headrace.sources.file_listing import FoundFile
 from headrace.sources.file_memory import FORMAT, FileMemory
 from headrace.sources.file_types import Parse, decided_by_few, empty_objects
-from headrace.sources.spliced import Span, spliced
 
 _INDEX = "rows.json"
 _ORPHAN_SECONDS = 3600
@@ -123,7 +124,7 @@ class FileCache:
             for note in notes:
                 if not (local := self._own_copy(folder / note["stored"]["name"], note["stored"]["digest"])):
                     break
-                rows = read_rested([local], schema, sum(note["counts"].values()))
+                rows = read_persisted([local], schema, sum(note["counts"].values()))
                 parts.append(_Part(note["counts"], rows, note["stored"]))
         return parts if len(parts) == len(notes) else []
 
@@ -172,7 +173,7 @@ class FileCache:
             self._tidy(folder, _stored_names(index))
 
     def _put(self, part: _Part, folder: Location) -> dict[str, str]:
-        local = write_rested(part.rows, self.context.scratch())
+        local = write_persisted(part.rows, self.context.scratch())
         name = os.urandom(8).hex() + local.suffix
         folder.files.put(local, (folder / name).path)
         return {"name": name, "digest": content_digest(local)[0]}

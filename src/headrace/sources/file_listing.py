@@ -5,16 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import xxhash
-
 from headrace.filesystems.base import FileInfo, Selection
+from headrace.filesystems.checksums import content_digest
 from headrace.filesystems.locate import Location, locate
 from headrace.model.context import Context
 from headrace.model.errors import StepError, TransientError
 from headrace.sources import globs
 from headrace.sources.table_folders import LOG_FOLDERS, is_log_entry, refuse_tables
-
-_CHUNK_BYTES = 4 << 20
 
 
 @dataclass
@@ -149,16 +146,6 @@ def _folders(parts: list[str]) -> list[str]:
     elif scheme.lower() not in ("file", "lake"):
         path = path.partition("/")[2]
     return posixpath.normpath(path).split("/")
-
-
-def content_digest(path: Path, size: int | None = None) -> tuple[str, int]:
-    """The digest and length of a file, or of its first `size` bytes."""
-    state, done = xxhash.xxh3_128(), 0
-    with path.open("rb", buffering=0) as file:
-        while chunk := file.read(_CHUNK_BYTES if size is None else min(_CHUNK_BYTES, size - done)):
-            state.update(chunk)
-            done += len(chunk)
-    return state.hexdigest(), done
 
 
 def missing_error(listing: Listing, label: str = "") -> StepError:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from headrace.filesystems.documents import read_document, write_document
+from headrace.filesystems.documents import read_replaceable, write_document
 from headrace.filesystems.locate import Location, lake
 from headrace.model.context import Context
 from headrace.model.digest import digest
@@ -56,10 +56,7 @@ class FileMemory:
             yield root / f"_headrace/files/{self._context.pipeline_name}/{self._name}"
 
     def read(self, folder: Location, name: str) -> dict[str, Any]:
-        try:
-            return read_document(folder / name, FORMAT, self._context) or {}
-        except ValueError:  # Damaged: it is written anew.
-            return {}
+        return read_replaceable(folder / name, FORMAT, self._context) or {}
 
     def recall(self, files: Sequence[FoundFile]) -> None:
         """Sets the digests of the files whose stamps are as they were."""

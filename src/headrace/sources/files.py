@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from headrace.model.context import Context
 from headrace.model.digest import digest
-from headrace.model.errors import DataError, TransientError, listed
+from headrace.model.errors import SkipStep, TransientError
 from headrace.model.file_step import FileStep
+from headrace.model.fingerprint import Fingerprint, Inventory
 from headrace.model.format_options import format_of, known_format, split_name
 from headrace.model.log import log
-from headrace.model.origin import Holdings, Origin
 from headrace.rows.rows import Rows
 from headrace.sources.file_listing import FoundFile, Listing, changed_error, list_files, missing_error
 from headrace.sources.file_memory import FileMemory, is_worth_remembering
@@ -28,10 +28,6 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 5
 _MOST_BYTES_CACHED_AT_ONCE = 32 << 20
-
-
-class NoFilesError(Exception):
-    """Nothing matched, and the source allows for that."""
 
 
 class FileSource:
@@ -46,7 +42,6 @@ class FileSource:
         self._url: str = context.render(step.url)
         self._options: dict[str, Any] = context.render(dict(step.options))
         self._how = (step.format, step.columns, step.timezone, self._options, self._origin_columns)
-        self._lost: list[str] = []
         self._find(trusts_stamps=not context.full)
 
     def _find(self, trusts_stamps: bool) -> None:
@@ -65,7 +60,7 @@ class FileSource:
             self._gone = {file.url for file in gone}
             self.files = sorted([*listing.files, *gone], key=lambda file: file.info.path)
             if not self.files:
-                raise NoFilesError if step.if_missing == "skip" else missing_error(listing, step.label)
+                raise SkipStep if step.if_missing == "skip" else missing_error(listing, step.label)
 
             self._memory = memory if is_worth_remembering(self.files, is_local, context) else None
             if self._memory:
@@ -77,11 +72,11 @@ class FileSource:
                 kept.keep([file for file in listing.files if not kept.has(file)])
             if self._memory:
                 memory.remember(listing.files, listed_at)
-        held = Holdings(listing.url, tuple(file.url for file in self.files), step.deletes)
-        self.origin = Origin(
+        inventory = Inventory(listing.url, tuple(file.url for file in self.files), step.deletes)
+        self.fingerprint = Fingerprint(
             digest(self._how, [(file.url, file.digest) for file in self.files]),
             read_at,
-            holdings={step.name: held} if listing.pattern else {},
+            inventories={step.name: inventory} if listing.pattern else {},
         )
 
     def _wait_for_files(self, listing: Listing) -> None:
@@ -142,18 +137,21 @@ class FileSource:
 
     def parse(self, files: Sequence[FoundFile], floor: pa.Schema | None = None) -> "ParsedFiles":
         """Fetches those of the files that are not here yet."""
-        if self._lost:
-            raise DataError(f"{listed(self._lost)} went away during the run.", "Run again.")
-        try:
+        with self._listing_again_if_changed():
             self._fetch([file for file in files if file.local is None])
             return self._read(files, floor)
+
+    def fetch(self, files: Sequence[FoundFile]) -> None:
+        """Bring those of the files to this machine that are not here yet."""
+        with self._listing_again_if_changed():
+            self._fetch([file for file in files if file.local is None])
+
+    @contextmanager
+    def _listing_again_if_changed(self) -> Iterator[None]:
+        try:
+            yield
         except TransientError:
-            before = {file.url for file in self.files}
-            with suppress(NoFilesError):
-                self._find(trusts_stamps=False)  # So that the next attempt is of what is there now.
-            # The loads were told that these files are there, and would not see that rows are lost with them.
-            if self.step.deletes != "follow" or not self.files:
-                self._lost = sorted(before - {file.url for file in self.files})
+            self._find(trusts_stamps=False)  # So that the next attempt is of what is there now.
             raise
 
     def _fetch(self, files: list[FoundFile]) -> None:

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 
 from headrace.formats.parquet_file import row_count
 from headrace.formats.streams import SourceFile
-from headrace.rows.resting import read_rested
+from headrace.rows.persisted import read_persisted
 from headrace.rows.rows import Rows
 from headrace.rows.types import plain
 
@@ -28,7 +28,7 @@ def parquet_in_place(files: Sequence[SourceFile]) -> Rows | None:
         if (schema and own != schema) or len({name.lower() for name in own.names}) < len(own):
             return None
         schema = own
-    rows = read_rested([source.path for source in files], schema, count)
+    rows = read_persisted([source.path for source in files], schema, count)
     return rows if rows.parquet else None
 
 

@@ -8,12 +8,13 @@ from functools import cached_property
 from pathlib import Path
 
 from headrace.filesystems.base import FileInfo
+from headrace.filesystems.checksums import content_digest
 from headrace.filesystems.documents import read_document
 from headrace.filesystems.locate import Location, lake
 from headrace.model.context import Context
 from headrace.model.digest import digest
 from headrace.model.errors import DataError, TransientError
-from headrace.sources.file_listing import FoundFile, Listing, changed_error, content_digest
+from headrace.sources.file_listing import FoundFile, Listing, changed_error
 
 FORMAT = 1
 _NAME = re.compile(r"(.+)/([0-9]{20})-([0-9a-f]{32})")

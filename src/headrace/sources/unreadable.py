@@ -19,7 +19,7 @@ from headrace.model.file_step import PROBLEM, TEXT
 from headrace.rows.arrays import flags, integers, null_where, strings
 from headrace.rows.collect import conform
 from headrace.rows.rows import Rows
-from headrace.sources.spliced import Span, spliced
+from headrace.rows.spliced import Span, spliced
 
 Read = Callable[[Sequence[SourceFile]], ParsedFiles]
 _WHOLE_FILE = 0

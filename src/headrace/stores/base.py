@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,9 +10,21 @@ import pyarrow as pa
 
 from headrace.model.connection import Connection
 from headrace.model.context import Context
+from headrace.model.errors import DataError, listed
+from headrace.model.results import Counts
 from headrace.model.sql_tokens import bind
 from headrace.rows.rows import Rows
-from headrace.stores.shapes import LedgerRow, Match, Region, SchemaChange, Selection, Staged, Table, TableName
+from headrace.stores.shapes import (
+    LedgerRow,
+    Match,
+    Region,
+    SchemaChange,
+    Selection,
+    Staged,
+    Table,
+    TableName,
+    Write,
+)
 
 LEDGER_TABLE = "_headrace_ledger"
 TOO_LARGE = "large"
@@ -42,8 +54,7 @@ class Capabilities:
 class Store(ABC):
     """One connection, used by one thread. Methods raise Headrace's errors, never a driver's.
 
-    A load calls, inside `lock`: `describe`, `read_ledger`, `stage`, `alter`, and then inside `transaction`
-    the writes and `write_ledger`. With transactional DDL, `alter` is inside the transaction too.
+    A load calls `describe` and `read_ledger` inside `lock_all`, and then `commit`, which uses the calls below it.
     """
 
     capabilities: Capabilities
@@ -103,12 +114,91 @@ class Store(ABC):
         """Changes when the table's rows do, as far as that is cheap to tell from `limit` rows."""
 
     @abstractmethod
+    def count(self, table: Table) -> int:
+        """Return how many rows the table has."""
+
+    @abstractmethod
     def has_values(self, table: Table, column: str | None = None) -> bool:
         """Whether the table has a row, or one where the column is not NULL."""
 
     def has_repeats(self, table: Table, key: Sequence[str]) -> bool:
         """Whether the table has some key twice. A store that keeps every key unique need not say."""
         return False
+
+    # Committing
+
+    @contextmanager
+    def lock_all(self, targets: Sequence[tuple[TableName, TableName]]) -> Iterator[None]:
+        """Lock several tables, each given with its ledger, in an order that cannot deadlock."""
+        with ExitStack() as locks:
+            for name, ledger in sorted(targets):
+                locks.enter_context(self.lock(name, ledger))
+            yield
+
+    def commit(self, writes: Sequence[Write]) -> list[Counts]:
+        """Stage the writes, and commit them all together with their receipts."""
+        with ExitStack() as stack:
+            staged = [stack.enter_context(self.stage(w.change, w.rows, w.match, w.compares)) for w in writes]
+            if not self.capabilities.transactional_ddl:
+                self._alter_ahead(writes)
+            stack.enter_context(self.transaction())
+            for write in writes if self.capabilities.transactional_ddl else ():
+                self.alter(write.change)
+            # Last declared first, so that child rows go before their parents.
+            deleted = [self.remove_rows(*pair) for pair in reversed(list(zip(writes, staged, strict=True)))]
+            counts = [
+                self.add_rows(write, own, deleted.pop()) for write, own in zip(writes, staged, strict=True)
+            ]
+            for write, own in zip(writes, counts, strict=True):
+                if write.change.create:
+                    self.filled(write.change)
+                if receipts := write.receipts(own):
+                    self.write_ledger(write.ledger, receipts)
+        for write in writes if self.capabilities.transactional_ddl else ():
+            write.on_altered()
+        return counts
+
+    def _alter_ahead(self, writes: Sequence[Write]) -> None:
+        for write in writes:
+            if write.claim:
+                with self.transaction():
+                    self.write_ledger(write.ledger, write.claim)
+            self.alter(write.change)
+            write.on_altered()
+
+    # The four modes
+
+    def remove_rows(self, write: Write, staged: Staged) -> int:
+        """Delete the rows that a `replace` does away with, and return how many."""
+        region, match = write.region, write.match
+        if write.mode != "replace" or write.target_is_empty:
+            return 0
+        limits = [*region.scope, *(region.window[:1] if region.window else ())]
+        missing = [str(name) for name in limits if name not in match.key]
+        # Matching by key would overwrite rows of another window or group.
+        if match.key and missing and self.has_keys_outside(staged, region, match):
+            raise DataError(
+                f"{staged.table.name} has some of these keys ({listed(match.key)}) in rows of another "
+                f"{listed(missing)}, which this replace must leave alone.",
+                f'Add {listed(missing)} to key= and drop the table, or use mode="upsert" if rows may move.',
+            )
+        # Where the table has a key twice, matching would keep both rows, so the region is written anew.
+        has_repeats = match.key and self.has_repeats(staged.table, match.key)
+        return self.delete(staged, region, Match() if has_repeats else match)
+
+    def add_rows(self, write: Write, staged: Staged, deleted: int) -> Counts:
+        """Insert and update rows as the mode says, and return the counts of the whole write."""
+        match, updated = write.match, 0
+        if write.target_is_empty or not match.key:
+            inserted = self.insert(staged)
+        elif write.mode == "append":
+            inserted = self.insert_missing(staged, match)
+        elif write.mode == "history":
+            updated = self.close_versions(staged, match, write.at)
+            inserted = self.insert_missing(staged, match, among_current=True)
+        else:
+            inserted, updated = self.merge(staged, match)
+        return Counts(staged.rows.count, inserted, updated, deleted)
 
     # Loading
 

@@ -1,16 +1,16 @@
 """Finds the store for a connection."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from importlib import import_module
 from typing import cast
 
 from headrace.model.connection import Connection
 from headrace.model.context import Context
-from headrace.model.errors import PipelineError, did_you_mean, needs_extra
+from headrace.model.errors import HeadraceError, PipelineError, did_you_mean, needs_extra
 from headrace.stores.base import Store
-from headrace.stores.duckdb.lingering import lingering
+from headrace.stores.duckdb.pooling import pooled_file
 
 # Connection type: the package under `stores`, which is also the name of its extra, and its class.
 BUILT_IN = {
@@ -43,9 +43,18 @@ def store_class(connection: Connection) -> type[Store]:
     return cast(type[Store], added[connection.kind].load())
 
 
+def is_server(conn: str, context: Context) -> bool:
+    """Say whether a connection's work is done by another process, so that this one only waits."""
+    with suppress(HeadraceError):  # Its step reports that.
+        return context.connection(conn).kind != "duckdb"
+    return False
+
+
 @contextmanager
 def open_store(conn: str, context: Context, write: bool = False) -> Iterator[Store]:
     connection = context.connection(conn)
+    if connection.kind == "duckdb":
+        context.pool.close(only_files=True)  # This may be one of them.
     store = store_class(connection)(connection, context)
     with store.connect(write):
         yield store
@@ -55,5 +64,7 @@ def open_target(conn: str, context: Context, write: bool = False) -> AbstractCon
     """For a load's own statements only: even without `write`, the store may be open for writing."""
     connect = partial(open_store, conn, context, write)
     return (
-        lingering((context, conn), write, connect) if context.connection(conn).kind == "duckdb" else connect()
+        pooled_file(context.pool, conn, write, connect)
+        if context.connection(conn).kind == "duckdb"
+        else connect()
     )

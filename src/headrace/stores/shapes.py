@@ -1,13 +1,16 @@
 """The descriptions that pass between the loader and a store."""
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from headrace.model.errors import PipelineError
 from headrace.model.names import find_name
+from headrace.model.results import Counts
 from headrace.rows.rows import Rows
 
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^."][^.]*)')
@@ -126,3 +129,29 @@ class LedgerRow(NamedTuple):
     entry: str
     format: int
     state: str
+
+
+@dataclass(frozen=True)
+class Write:
+    """What one load asks a store to commit."""
+
+    change: SchemaChange
+    rows: Rows
+    mode: str
+    match: Match
+    region: Region
+    at: datetime
+    """When versions of a history begin and end."""
+    target_is_empty: bool
+    ledger: TableName
+    receipts: Callable[[Counts], Sequence[LedgerRow]]
+    """Called in the transaction once the rows are written. It raises if they must be rolled back."""
+    claim: Sequence[LedgerRow]
+    """Ledger rows to commit first, where a new table or the rows themselves commit before the receipts do."""
+    on_altered: Callable[[], None]
+    """Called once the change of schema is committed."""
+
+    @property
+    def compares(self) -> bool:
+        """Say whether staged rows must be compared with the target's, or can simply be added."""
+        return not self.target_is_empty and bool(self.match.key or self.region.scope)

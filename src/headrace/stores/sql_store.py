@@ -145,6 +145,9 @@ class SqlStore(Store):
         [(count, total)] = self.fetch(f"SELECT count(*), sum(c) FROM ({some}) AS q")
         return TOO_LARGE if count > limit else f"{count}:{total}"
 
+    def count(self, table: Table) -> int:
+        return int(self.fetch(f"SELECT count(*) FROM {self.qualified(table.name)}")[0][0])
+
     def has_values(self, table: Table, column: str | None = None) -> bool:
         where = f" WHERE {self.quote(column)} IS NOT NULL" if column else ""
         return bool(self.fetch(f"SELECT 1 FROM {self.qualified(table.name)}{where} LIMIT 1"))

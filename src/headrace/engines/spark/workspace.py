@@ -19,7 +19,7 @@ from headrace.filesystems.local import LocalFiles
 from headrace.filesystems.locate import Location, lake
 from headrace.model.context import Context
 from headrace.model.errors import HeadraceError, StepError
-from headrace.rows.resting import read_rested, write_rested
+from headrace.rows.persisted import read_persisted, write_persisted
 from headrace.rows.rows import Rows
 from headrace.rows.types import plain
 
@@ -55,7 +55,7 @@ class Workspace:
         """Parquet that holds the rows, as Spark names it: where it lies already, if the workers can read that."""
         paths: Sequence[Path] = rows.parquet
         if not paths or not all(_READABLE_NAME.fullmatch(path.name) for path in paths):
-            paths = [write_rested(rows, self._context.scratch())]
+            paths = [write_persisted(rows, self._context.scratch())]
         for path in paths:
             if path not in self._urls and not self._is_local and not self._is_shared(path):
                 copy = self._own / f"{next(self._numbers)}.parquet"
@@ -80,7 +80,7 @@ class Workspace:
         if not paths or (counter and counter.get.get("rows", 0) != rows):
             raise StepError(f"{where}: what Spark's workers wrote is not in {folder.url}.", SHARED_LAKE)
         schema = schema or pa.schema((field.name, plain(field.type)) for field in pq.read_schema(paths[0]))
-        return read_rested(paths, schema, rows)
+        return read_persisted(paths, schema, rows)
 
     def _is_shared(self, path: Path) -> bool:
         return self._all.files.is_local and not path.is_relative_to(self._scratch)

@@ -72,6 +72,9 @@ class Writes(SqlStore):
     def stamp(self, table: Table, limit: int) -> str:
         return str(self._rows(table))  # A checksum would be billed.
 
+    def count(self, table: Table) -> int:
+        return self._rows(table)
+
     def has_values(self, table: Table, column: str | None = None) -> bool:
         if column is None:
             return self._rows(table) > 0

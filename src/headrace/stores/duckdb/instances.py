@@ -11,7 +11,6 @@ import duckdb
 
 from headrace.model.sql_tokens import standard_literal
 from headrace.rows.types import quoted
-from headrace.stores.idle import close_idle
 
 _IDLE = "_headrace_idle"
 # These belong to the instance, and only some sessions set them.
@@ -28,7 +27,6 @@ _file_locks: dict[str, threading.Lock] = {}
 @contextmanager
 def connected(path: str, read_only: bool) -> Iterator[duckdb.DuckDBPyConnection]:
     """As `duckdb.connect`. No other connection shares the instance meanwhile, and the file is let go after."""
-    close_idle(only_files=True)  # This may be one of them, or a query may name one.
     lock = None if path == ":memory:" else _file_locks.setdefault(os.path.realpath(path), threading.Lock())
     with lock or nullcontext(), _attached(path, read_only) as db:
         yield db
@@ -74,7 +72,6 @@ def _started() -> duckdb.DuckDBPyConnection:
 
 @atexit.register
 def _close_all() -> None:
-    close_idle(only_files=True)
     with _taking:
         while _idle:
             _idle.pop().close()

@@ -20,7 +20,7 @@ from headrace.model.errors import (
     TransientError,
     sensitive,
 )
-from headrace.stores.idle import keep, take
+from headrace.model.pool import ConnectionPool
 from headrace.stores.mongodb.extended_json import Document
 
 _OWN_EXTRAS = ("srv", "allow_insecure", "transactions")
@@ -42,11 +42,11 @@ _SNAPSHOT_TOO_OLD = 239
 
 
 @contextmanager
-def open_client(connection: Connection, write: bool, run: str) -> Iterator[MongoClient[Document]]:
+def open_client(connection: Connection, write: bool, pool: ConnectionPool) -> Iterator[MongoClient[Document]]:
     """Logging in takes several round trips and a costly hash, so the run's next step may use the client too."""
     options = _options(connection, write)
-    key = (run, digest(_url(connection), options))
-    kept: MongoClient[Document] | None = take(key)
+    key = digest(_url(connection), options)
+    kept: MongoClient[Document] | None = pool.take(key)
     client = _new_client(connection, options) if kept is None else kept
     with ExitStack() as ending:
         ending.callback(client.close)
@@ -55,7 +55,7 @@ def open_client(connection: Connection, write: bool, run: str) -> Iterator[Mongo
             client.admin.command("ping")
         _refuse_old_servers(client, connection)
         yield client
-        keep(key, client, ending.pop_all().close, _IDLE_SECONDS)
+        pool.put(key, client, ending.pop_all().close, _IDLE_SECONDS)
 
 
 def _refuse_old_servers(client: MongoClient[Document], connection: Connection) -> None:

@@ -43,7 +43,7 @@ class MongoStore(Store):
     def connect(self, write: bool) -> Iterator[None]:
         with (
             own_errors(self.connection),
-            open_client(self.connection, write, self.context.values.id) as self._client,
+            open_client(self.connection, write, self.context.pool) as self._client,
         ):
             servers = self._client.topology_description.known_servers
             replicated = all(server.server_type_name != "Standalone" for server in servers)
@@ -120,6 +120,10 @@ class MongoStore(Store):
     def stamp(self, table: Table, limit: int) -> str:
         with self.errors():
             return reading.stamp(self.collection(table.name), table, limit, self.session())
+
+    def count(self, table: Table) -> int:
+        with self.errors():
+            return self.collection(table.name).count_documents({}, session=self.session())
 
     def has_values(self, table: Table, column: str | None = None) -> bool:
         wanted = {} if column is None else reading.has_value(column)

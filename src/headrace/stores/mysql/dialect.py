@@ -12,7 +12,6 @@ from headrace.model.digest import digest
 from headrace.model.errors import DataError, HeadraceError, PipelineError
 from headrace.model.names import find_name
 from headrace.stores.base import LEDGER_TABLE
-from headrace.stores.idle import keep, take
 from headrace.stores.mysql import types
 from headrace.stores.mysql.altering import alter_when_free
 from headrace.stores.mysql.catalog import Catalogued, backticked, look_up
@@ -44,14 +43,14 @@ class MySqlDialect(SqlStore):
         """The tables made here, and the rows put in each."""
         self._schemas = {self.connection.schema: self.connection.schema}
         # Logging in takes up to six round trips, so the run's next step may use this session too.
-        key = (self.context.values.id, digest(astuple(self.connection)))
-        self._session = _resumed(take(key), write) or Session(self.connection, write)
+        key = digest(astuple(self.connection))
+        self._session = _resumed(self.context.pool.take(key), write) or Session(self.connection, write)
         self._collation = types.EXACT_COLLATIONS[self._session.is_mariadb]
         with ExitStack() as ending:
             ending.callback(self._session.close)
             yield
             if self._session.is_at_rest:
-                keep(key, self._session, ending.pop_all().close, _IDLE_SECONDS)
+                self.context.pool.put(key, self._session, ending.pop_all().close, _IDLE_SECONDS)
 
     def execute(self, sql: str) -> int:
         return self._session.execute(sql)

@@ -17,7 +17,7 @@ from headrace.stores.foreign_keys import ForeignKey, ForeignKeyStore
 from headrace.stores.postgres import constraints, row_security, types
 from headrace.stores.postgres.altering import alter_when_free, lacks_replica_identity
 from headrace.stores.postgres.catalog import Catalog, PgColumn, is_plain, is_stored, pg_type
-from headrace.stores.postgres.idle import borrow
+from headrace.stores.postgres.pooling import borrow
 from headrace.stores.postgres.settings import is_redshift, postgres_parameters
 from headrace.stores.postgres.wire_store import WireStore
 from headrace.stores.shapes import Column, Match, Region, SchemaChange, Staged, Table, TableName
@@ -49,7 +49,7 @@ class PostgresStore(WireStore, ForeignKeyStore):
         parameters = postgres_parameters(self.connection, self.context)
         if write and "," in parameters.get("host", ""):  # After a failover the first may be a standby.
             parameters.setdefault("target_session_attrs", "read-write")
-        with borrow(self.connection.name, parameters, self.context.values.id) as self.session:
+        with borrow(self.connection.name, parameters, self.context.pool) as self.session:
             if self.session.version < 12_00_00:
                 raise is_redshift(self.connection.name)
             self._write, self._catalog = write, Catalog(self.session)

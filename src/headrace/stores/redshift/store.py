@@ -12,7 +12,7 @@ from headrace.model.sql_tokens import standard_literal
 from headrace.rows.rows import Rows
 from headrace.stores.base import Capabilities
 from headrace.stores.declared_keys import REMEDY, REPEATED, may_repeat
-from headrace.stores.postgres.idle import borrow
+from headrace.stores.postgres.pooling import borrow
 from headrace.stores.redshift import catalog, types
 from headrace.stores.redshift.altering import lock_when_free
 from headrace.stores.redshift.settings import redshift_parameters
@@ -38,7 +38,7 @@ class RedshiftStore(Writes):
     @contextmanager
     def connect(self, write: bool) -> Iterator[None]:
         parameters = redshift_parameters(self.connection, self.context)
-        with borrow(self.connection.name, parameters, self.context.values.id) as self.session:
+        with borrow(self.connection.name, parameters, self.context.pool) as self.session:
             # Parquet's times are in UTC, and a load runs none of the user's SQL.
             timezone = self.literal("UTC" if write else self.context.timezone)
             settings = [f"timezone TO {timezone}", "datestyle TO 'ISO, MDY'", "extra_float_digits TO 2"]

@@ -1,1 +1,0 @@
-"""The `check` step, and the rows that it rejects."""

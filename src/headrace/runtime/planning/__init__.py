@@ -1,1 +1,0 @@
-"""What a run would do, and which windows are still to run."""

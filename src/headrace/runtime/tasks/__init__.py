@@ -1,1 +1,0 @@
-"""Steps as tasks of their own, which share no memory or disk."""

@@ -1,0 +1,1 @@
+"""Writes rows and files to targets, once: tables, exports, file copies and reports."""

@@ -1,0 +1,86 @@
+"""Puts an API's records in place of those that a mirror holds."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+import pyarrow as pa
+
+from headrace.engines.matching import Positions, joined, matched, picked
+from headrace.model.context import Context
+from headrace.model.errors import DataError, sensitive
+from headrace.model.step import Step
+from headrace.rows.convert import value_at
+from headrace.rows.persisted import schema_from_text
+from headrace.rows.picking import among, only, without
+from headrace.rows.rows import Rows
+from headrace.sources.mirror.folder import MirrorFolder
+from headrace.sources.mirror.manifest import Part
+
+
+def latest_by_key(rows: Rows, key: Sequence[str], cursor: str, step: Step, context: Context) -> Rows:
+    """A record that changes while the pages are read can come twice. The later one counts."""
+    for batch in rows.read(list(key)) if rows.count else ():
+        if lacking := [name for name in key if batch[name].null_count]:
+            raise DataError(
+                f'{step.label}: a record has no "{lacking[0]}", which is its key.',
+                "Name a key that every record has.",
+            )
+    columns = list(dict.fromkeys([*key, cursor]))
+    by_key = ", ".join(f"c{columns.index(name)}" for name in key)
+    newest_first = f"partition by {by_key} order by c{columns.index(cursor)} desc nulls last"
+    ranked = f"select at_, rank() over ({newest_first}) as place, row_number() over ({newest_first}) as turn from a"
+    if not (
+        repeated := picked(f"select at_ from ({ranked}) where turn > 1", context, a=rows.select(columns))
+    ):
+        return rows
+    winners = without(rows, repeated)
+    tied = only(
+        rows,
+        picked(f"select at_ from ({ranked}) where turn > 1 and place = 1", context, a=rows.select(columns)),
+    )
+    if (unlike := without(tied, matched(tied, winners, rows.names, context))).count:
+        batch = next(filter(len, unlike.read(list(key))))
+        values = {name: value_at(batch[name], 0) for name in key}
+        raise DataError(
+            f'{step.label}: two records have the key {sensitive(values)} and the same "{cursor}", and yet differ.',
+            "Name a key that tells them apart. If the record changed just as it was read, run again.",
+        )
+    return winners
+
+
+def pieces(rows: Rows, size: int) -> Iterator[Rows]:
+    held: list[pa.RecordBatch] = []
+    for batch in rows.batches():
+        held.append(batch)
+        if sum(map(len, held)) >= size:
+            yield Rows.of(pa.Table.from_batches(held, rows.schema))
+            held = []
+    yield Rows.of(pa.Table.from_batches(held, rows.schema))
+
+
+def replaced(
+    parts: Sequence[Part], schema: str, going: Positions, fresh: Rows, folder: MirrorFolder, context: Context
+) -> list[Part]:
+    """Drops the rows at `going` and adds `fresh`. A row that is in both is left where it is."""
+    starts = [0, *accumulate(part.rows for part in parts)]
+    touched = [
+        only(folder.rows([part], schema), own)
+        for part, start in zip(parts, starts, strict=False)
+        if (own := among(going, start, part.rows))
+    ]
+    old = joined(schema_from_text(schema), touched, "")
+    staying = set(matched(old, fresh, fresh.names, context, once=True))
+    added = without(fresh, matched(fresh, old, fresh.names, context, once=True))
+    dropped = [position for index, position in enumerate(going) if index not in staying]
+    return [*less(parts, schema, dropped, folder), *([folder.stage(added)] if added.count else [])]
+
+
+def less(parts: Sequence[Part], schema: str, dropped: Positions, folder: MirrorFolder) -> list[Part]:
+    """Writes again only the files that lose rows."""
+    starts = [0, *accumulate(part.rows for part in parts)]
+    return [
+        folder.stage(without(folder.rows([part], schema), own))
+        if (own := among(dropped, start, part.rows))
+        else part
+        for part, start in zip(parts, starts, strict=False)
+    ]

@@ -1,0 +1,59 @@
+"""A table with a cursor: what is read of it, and how it is known again."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from headrace.model.digest import digest
+from headrace.model.names import find_name, resolve_names
+from headrace.model.secrets import is_secret_name
+from headrace.model.table_step import TableStep
+from headrace.rows.collect import collect
+from headrace.rows.rows import Rows
+from headrace.sources.mirror.cursors import Cursor
+from headrace.sources.tables import selection
+from headrace.stores.base import Store
+from headrace.stores.shapes import Column, Table, TableName
+from headrace.stores.tallies import Spans, tallies_for
+
+
+class TableSource:
+    def __init__(self, step: TableStep, store: Store) -> None:
+        assert step.cursor
+        self.step, self.store, self.context = step, store, store.context
+        chosen, table = selection(step, store)
+        if table is None and store.capabilities.fixed_schema:
+            shape, *_ = store.read(replace(chosen, columns=(), where="1 = 0"))
+            table = Table(TableName("", ""), tuple(Column(field.name, field.type) for field in shape.schema))
+        fixed = table if store.capabilities.fixed_schema else None
+
+        def spelled(names: Collection[str]) -> list[str]:
+            return resolve_names(names, fixed.names, step.label) if fixed else list(names)
+
+        [self.cursor_name], shown = spelled([step.cursor]), spelled(chosen.columns)
+        self.cursor = Cursor.of(step, self.cursor_name, fixed[self.cursor_name].type) if fixed else None
+        """None where only the rows can tell its type."""
+        self.key = spelled(step.key) or list(table.key if table else ())
+        # Not the table's own key: it may be left out for want of the right to read it, or to keep it private.
+        needed = dict.fromkeys([self.cursor_name, *(self.key if step.key or step.deletes == "keep" else ())])
+        self.hidden = [name for name in needed if shown and not find_name(name, shown)]
+        self.selection = replace(chosen, columns=(*shown, *self.hidden))
+        if shown and not all(find_name(name, self.selection.columns) for name in self.key):
+            self.key = []
+        self.tallies = tallies_for(store, self.selection, table, self.cursor_name)
+        self.scope = digest(chosen.table, chosen.query, chosen.where, self.cursor_name)
+        self.identity = digest(self.scope, self._how(fixed))
+
+    def _how(self, table: Table | None) -> list[object]:
+        login, wanted = self.store.connection, self.selection.columns
+        extra = {name: value for name, value in login.extra.items() if not is_secret_name(name)}
+        columns = [table[name] for name in wanted or table.names] if table else []
+        return [
+            (login.kind, login.host, login.port, login.login, login.schema, extra),
+            [(column.name, column.type, column.native) for column in columns],
+            (wanted, self.hidden, self.key, self.step.timezone, self.context.timezone),
+            self.tallies and self.tallies.layout(),
+        ]
+
+    def read(self, spans: Spans | None) -> Rows:
+        batches = self.tallies.read(spans) if self.tallies else self.store.read(self.selection)
+        return collect(batches, self.context.scratch(), self.step.label, self.context.progress)

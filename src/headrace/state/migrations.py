@@ -1,0 +1,84 @@
+"""Turns records that earlier releases stored into today's. Nothing is rewritten until its next commit."""
+
+from dataclasses import replace
+from typing import Any
+
+from headrace.model.fingerprint import Fingerprint, Inventory
+from headrace.state.load_receipts import LoadReceipt
+from headrace.state.periods import Period, merged
+from headrace.state.receipts import Receipt
+from headrace.state.stored_rows import StoredRows
+
+Record = dict[str, Any]
+
+
+def load_receipt(old: Record, inputs: Record) -> LoadReceipt:
+    """Migrate a load's ledger entry, with its entry of inputs, from format 1 or 2."""
+    inputs = inputs if inputs.get("generation") == old["generation"] else {}
+    appended, reached = inputs.get("taken", {}), old.get("newest_window", 0)
+    return LoadReceipt(
+        old["version"],
+        old.get("revision", 0),
+        old["read_at"],
+        reached=reached,
+        periods=appended.get("spans") or old.get("spans") or _without_gaps(reached),
+        inventories=inputs.get("holdings", {}),
+        generation=old["generation"],
+        method=old.get("method", ""),
+        written_at=old.get("written_at", 0),
+        checksum=old.get("stamp", ""),
+        checksum_limit=old.get("stamp_limit", 0),
+        appended=appended.get("appended"),
+        files=appended.get("files", {}),
+        left_out=appended.get("held", {}),
+        schema=appended.get("schema"),
+        recipe=appended.get("recipe", ""),
+        unfiltered_recipe=appended.get("columns", ""),
+    )
+
+
+def window_receipt(old: Record, window: Period | None) -> LoadReceipt:
+    """Migrate a window's ledger entry from format 1 or 2."""
+    reached = min(window[1], old["read_at"]) if window else 0
+    periods = merged([(window[0], reached)]) if window else []
+    return replace(load_receipt(old, {}), reached=reached, periods=periods, appended=old.get("rows"))
+
+
+def export_receipt(old: Record, folder: str) -> Receipt:
+    """Migrate an export's record from format 1, which has whole paths, or 2, which has them below `folder`."""
+    files = {path.removeprefix(folder): version for path, version in old["files"].items()}
+    # In format 1, a project that was copied still names the files of the original.
+    own = {name: version for name, version in files.items() if not name.startswith("/")}
+    window_end, read_at = old["age"]
+    reached = window_end if window_end <= read_at else 0
+    return Receipt(
+        old["version"] if own == files else "",
+        read_at=read_at,
+        reached=reached,
+        periods=_without_gaps(reached),
+        inventories=old.get("holdings", {}),
+        target={"files": own},
+    )
+
+
+def report_receipt(old: Record) -> Receipt:
+    """Migrate a report's record from format 1."""
+    target = {name: old[name] for name in ("content", "url", "title", "made")}
+    reached = old["window"] or 0
+    return Receipt(old["version"], 0, old["read_at"], "", reached, _without_gaps(reached), target=target)
+
+
+def task_output(old: Record) -> tuple[Fingerprint, StoredRows | None]:
+    """Migrate one dataset of a task's output from format 1."""
+    fields = dict(old["origin"])
+    inventories = {name: Inventory(**one) for name, one in fields.pop("holdings").items()}
+    fingerprint = Fingerprint(**fields, inventories=inventories)
+    if "file" not in old:
+        return fingerprint, None
+    files = dict.fromkeys([old["file"], *old.get("more", ())], "")
+    return fingerprint, StoredRows(files, old["count"], old["schema"])
+
+
+def _without_gaps(reached: float) -> list[list[float]]:
+    """Return the periods of a sink that recorded only its newest window."""
+    return merged([(0, reached)])
