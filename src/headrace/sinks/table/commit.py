@@ -207,9 +207,9 @@ class Commit:
         periods = merged(
             [*last.periods, *([offer.window] if load.by_window and offer.window else window.periods)]
         )
-        reached = max(window.reached, last.reached if last.reached <= offer.now and offer.window else 0)
-        if step.owns_table:
-            reached = window.reached
+        reached = max(window.reached, last.reached if last.reached <= offer.now else 0)
+        if step.owns_table or not load.windowed:
+            reached = window.reached if load.windowed else 0
         elif self._ordered.is_unproven and (counts.updated or counts.deleted):
             log.warning("%s: the later windows must now be backfilled.", step.label)
             reached, periods = (
