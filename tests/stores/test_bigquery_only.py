@@ -81,7 +81,7 @@ def test_own_arrays_records_and_json(bq):
         (column(["1", "[12345678901234567.89]"], pa.json_()).rename_columns(["id", "doc"]), "doc"),
     ):
         with pytest.raises(DataError, match=f'row 2, column "{name}"'):
-            load(rows, "upsert", key="id")
+            load(rows, "upsert", key="id", evolve=True)
 
 
 def test_a_record_widens_but_changes_no_further(bq):
