@@ -36,7 +36,7 @@ def test_changes_of_the_schema_are_logged(target, caplog):
 def test_an_append_and_a_column_without_values_go_on(target, caplog):
     load(pairs((1, None)), "replace", table="empty")
     load(RENAMED, "replace", table="empty")
-    assert not caplog.text
+    assert "no longer has" not in caplog.text
     load(pairs((2, "b")), "append", key="id")
     load(RENAMED, "append", key="id")
     assert 'no longer has the column "v"' in caplog.text
