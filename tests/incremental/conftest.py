@@ -24,8 +24,8 @@ def fetched(monkeypatch):
     """How many rows each read of a source brought."""
     counts, read = [], TableSource.read
 
-    def counted(self, spans):
-        rows = read(self, spans)
+    def counted(self, ranges):
+        rows = read(self, ranges)
         counts.append(rows.count)
         return rows
 

@@ -8,7 +8,7 @@ import pytest
 
 from headrace import Pipeline, PipelineError
 from headrace.sources.mirror.table_source import TableSource
-from headrace.stores import tallies
+from headrace.stores import range_checksums
 from tests.incremental.events import daily, hour, insert, make_events, sources, totals
 
 
@@ -42,18 +42,18 @@ def test_a_transaction_that_commits_after_a_later_one_was_seen(project, source):
 
 
 @sources("postgres", "mariadb", "mongodb_standalone")
-def test_a_row_that_moves_between_the_tally_and_the_read_is_held_once(project, source, monkeypatch):
+def test_a_row_that_moves_between_the_checksums_and_the_read_is_held_once(project, source, monkeypatch):
     make_events(source)
     p = daily(key="id")
     p.run()
     insert(source, [(100, hour(96), 1)])
     read = TableSource.read
 
-    def read_after_a_move(self, spans):
+    def read_after_a_move(self, ranges):
         monkeypatch.setattr(TableSource, "read", read)
         source.delete("events", id=30)
         insert(source, [(30, hour(97), 1)])
-        return read(self, spans)
+        return read(self, ranges)
 
     monkeypatch.setattr(TableSource, "read", read_after_a_move)
     p.run()
@@ -234,8 +234,8 @@ def test_a_table_that_starts_empty(project, source):
     assert totals(project) == [20]
 
 
-def test_a_store_without_tallies_is_read_whole_and_still_right(project, source, fetched, monkeypatch):
-    monkeypatch.setattr(tallies, "find_spec", lambda name: None)
+def test_a_store_without_range_checksums_is_read_whole_and_still_right(project, source, fetched, monkeypatch):
+    monkeypatch.setattr(range_checksums, "find_spec", lambda name: None)
     make_events(source)
     daily().run()
     assert daily().run()["daily"].status == "unchanged"

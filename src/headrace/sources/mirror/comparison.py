@@ -10,18 +10,18 @@ from headrace.rows.persisted import schema_from_text
 from headrace.sources.mirror.cursors import Cursor
 from headrace.sources.mirror.manifest import Manifest
 from headrace.sources.mirror.table_source import TableSource
-from headrace.stores.tallies import Spans, Tally
+from headrace.stores.range_checksums import RangeChecksum, RangeFilter
 
 _RECENT_SECONDS = 86_400
 # A table that gets late rows all day must not be scanned, and billed, at every run.
 _MOST_PROMPTED = 12
 # Past this, a query's conditions cost more than reading the ranges between them.
-_MOST_SPANS = 100
+_MOST_INTERVALS = 100
 
 
 class Comparison:
     def __init__(self, source: TableSource, manifest: Manifest) -> None:
-        assert source.tallies
+        assert source.checksums
         self.cursor = Cursor(
             manifest.cursor, schema_from_text(manifest.read_schema).field(manifest.cursor).type
         )
@@ -31,18 +31,20 @@ class Comparison:
         """Whether every range is compared, and not only the recent ones."""
         prompted = [at for at in manifest.prompted if at > time.time() - _RECENT_SECONDS]
         may_look = not self.is_whole and manifest.older_count is not None and len(prompted) < _MOST_PROMPTED
-        if may_look and source.tallies.count_before(value(recent)) != manifest.older_count:
+        if may_look and source.checksums.count_before(value(recent)) != manifest.older_count:
             self.is_whole, manifest = True, replace(manifest, prompted=[*prompted, time.time()])
         self.manifest = (
             replace(manifest, **verified_now(source, self.cursor, self.bounds)) if self.is_whole else manifest
         )
 
         skipped = 0 if self.is_whole else self.bounds.index(recent)
-        spans = None if self.is_whole else Spans([(value(recent), None)], nulls=True)
-        counted = source.tallies.count(list(map(value, self.bounds[skipped:])), spans)
-        self.counted = {number and number + skipped: tally for number, tally in counted.items()}
+        ranges = None if self.is_whole else RangeFilter([(value(recent), None)], nulls=True)
+        counted = source.checksums.compute(list(map(value, self.bounds[skipped:])), ranges)
+        self.counted = {number and number + skipped: checksum for number, checksum in counted.items()}
         compared = (0, *range(1 if self.is_whole else skipped + 2, len(manifest.parts)))
-        self.stale = {n for n in compared if self.counted.get(n, Tally()) != manifest.parts[n].tally}
+        self.stale = {
+            n for n in compared if self.counted.get(n, RangeChecksum()) != manifest.parts[n].range_checksum
+        }
         """The numbers of the ranges to read again."""
         if (recent := self.manifest.recent_from) is not None and recent not in self.bounds:
             self.stale.add(self.number_at(recent))  # To be cut there.
@@ -50,16 +52,16 @@ class Comparison:
     def number_at(self, position: Any) -> int:
         return bisect_right(self.bounds, position) + 1
 
-    def spans(self) -> Spans:
+    def ranges(self) -> RangeFilter:
         """What to read. It may take in some ranges that do not differ, which then count as stale."""
         gaps = [(low, high) for low, high in pairwise(sorted(self.stale - {0})) if high - low > 1]
-        for low, high in sorted(gaps, key=lambda gap: gap[0] - gap[1])[_MOST_SPANS:]:
+        for low, high in sorted(gaps, key=lambda gap: gap[0] - gap[1])[_MOST_INTERVALS:]:
             self.stale.update(range(low, high))
         edges = [None, None, *map(self.cursor.value, self.bounds), None]
         runs = [
             list(run) for stale, run in groupby(range(1, len(edges) - 1), self.stale.__contains__) if stale
         ]
-        return Spans([(edges[run[0]], edges[run[-1] + 1]) for run in runs], nulls=0 in self.stale)
+        return RangeFilter([(edges[run[0]], edges[run[-1] + 1]) for run in runs], nulls=0 in self.stale)
 
 
 def verify_seconds(source: TableSource) -> float:
@@ -68,7 +70,7 @@ def verify_seconds(source: TableSource) -> float:
 
 def verified_now(source: TableSource, cursor: Cursor | None, bounds: list[Any]) -> dict[str, Any]:
     """What will count as recent from now on. Asked before the rows are looked at, so that no change falls between."""
-    if not cursor or not source.tallies or not verify_seconds(source):
+    if not cursor or not source.checksums or not verify_seconds(source):
         return {}
     now, recent = time.time(), next(iter(bounds[-2:]), None)
     if cursor.ticks_a_day:
@@ -78,6 +80,6 @@ def verified_now(source: TableSource, cursor: Cursor | None, bounds: list[Any]) 
     older = (
         None
         if recent is None or source.step.verify is not None
-        else source.tallies.count_before(cursor.value(recent))
+        else source.checksums.count_before(cursor.value(recent))
     )
     return {"verified_at": now, "recent_from": recent, "older_count": older}

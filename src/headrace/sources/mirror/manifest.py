@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
-from headrace.stores.tallies import Tally
+from headrace.stores.range_checksums import RangeChecksum
 
 FORMAT = 1
 
@@ -19,8 +19,8 @@ class Part(NamedTuple):
     """As `cursors` spells it."""
 
     @property
-    def tally(self) -> Tally:
-        return Tally(self.rows, self.checksum)
+    def range_checksum(self) -> RangeChecksum:
+        return RangeChecksum(self.rows, self.checksum)
 
 
 @dataclass(frozen=True)

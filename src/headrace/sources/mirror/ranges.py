@@ -13,7 +13,7 @@ from headrace.rows.rows import Rows
 from headrace.sources.mirror.cursors import Cursor
 from headrace.sources.mirror.folder import MirrorFolder
 from headrace.sources.mirror.manifest import Part
-from headrace.stores.tallies import CHECKSUM, Tally
+from headrace.stores.range_checksums import CHECKSUM, RangeChecksum
 
 # A late row costs reading its range again, and each range costs a file.
 LEAST_ROWS = 16_384
@@ -43,13 +43,13 @@ def cuts(rows: Rows, cursor: Cursor, size: int) -> set[Any]:
 
 
 class Sorted:
-    """Rows by range number, as `Tallies` numbers them. They wait on disk, in whatever order they came."""
+    """Rows by range number, as `RangeChecksums` numbers them. They wait on disk, in whatever order they came."""
 
     def __init__(self, rows: Rows, cursor: Cursor, bounds: Sequence[Any], scratch: Path) -> None:
         self._path = str(scratch / "ranges.arrow")
         self._schema = pa.schema(field for field in rows.schema if field.name != CHECKSUM)
         self._batches: dict[int, list[int]] = defaultdict(list)
-        self.tallies: dict[int, Tally] = defaultdict(Tally)
+        self.checksums: dict[int, RangeChecksum] = defaultdict(RangeChecksum)
         written = 0
         with pa.ipc.new_file(self._path, self._schema) as writer:
             for batch in filter(len, rows.batches()):
@@ -57,9 +57,9 @@ class Sorted:
                     writer.write_batch(piece.select(self._schema.names))
                     self._batches[number].append(written)
                     written += 1
-                    count, checksum = self.tallies[number]
+                    count, checksum = self.checksums[number]
                     added = pc.sum(piece[CHECKSUM]).as_py() if CHECKSUM in rows.names else 0
-                    self.tallies[number] = Tally(count + len(piece), checksum + int(added))
+                    self.checksums[number] = RangeChecksum(count + len(piece), checksum + int(added))
 
     def close(self) -> None:
         Path(self._path).unlink()
@@ -71,7 +71,7 @@ class Sorted:
                 for index in self._batches[number]:
                     yield reader.get_batch(index).select(names)
 
-        return Rows(self._schema, self.tallies[number].rows, read)
+        return Rows(self._schema, self.checksums[number].rows, read)
 
 
 def range_numbers(rows: Rows, cursor: Cursor, bounds: Sequence[Any]) -> set[int]:

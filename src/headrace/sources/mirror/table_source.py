@@ -12,8 +12,8 @@ from headrace.rows.rows import Rows
 from headrace.sources.mirror.cursors import Cursor
 from headrace.sources.tables import selection
 from headrace.stores.base import Store
+from headrace.stores.range_checksums import RangeFilter, range_checksums_for
 from headrace.stores.shapes import Column, Table, TableName
-from headrace.stores.tallies import Spans, tallies_for
 
 
 class TableSource:
@@ -39,7 +39,7 @@ class TableSource:
         self.selection = replace(chosen, columns=(*shown, *self.hidden))
         if shown and not all(find_name(name, self.selection.columns) for name in self.key):
             self.key = []
-        self.tallies = tallies_for(store, self.selection, table, self.cursor_name)
+        self.checksums = range_checksums_for(store, self.selection, table, self.cursor_name)
         self.scope = digest(chosen.table, chosen.query, chosen.where, self.cursor_name)
         self.identity = digest(self.scope, self._how(fixed))
 
@@ -51,9 +51,9 @@ class TableSource:
             (login.kind, login.host, login.port, login.login, login.schema, extra),
             [(column.name, column.type, column.native) for column in columns],
             (wanted, self.hidden, self.key, self.step.timezone, self.context.timezone),
-            self.tallies and self.tallies.layout(),
+            self.checksums and self.checksums.layout(),
         ]
 
-    def read(self, spans: Spans | None) -> Rows:
-        batches = self.tallies.read(spans) if self.tallies else self.store.read(self.selection)
+    def read(self, ranges: RangeFilter | None) -> Rows:
+        batches = self.checksums.read(ranges) if self.checksums else self.store.read(self.selection)
         return collect(batches, self.context.scratch(), self.step.label, self.context.progress)

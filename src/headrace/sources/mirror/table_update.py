@@ -23,8 +23,8 @@ from headrace.sources.mirror.cursors import Cursor
 from headrace.sources.mirror.folder import MirrorFolder
 from headrace.sources.mirror.manifest import Manifest, Part, new_name
 from headrace.sources.mirror.table_source import TableSource
+from headrace.stores.range_checksums import CHECKSUM, RangeChecksum
 from headrace.stores.registry import open_store
-from headrace.stores.tallies import CHECKSUM, Tally
 
 _WRITERS = 2
 
@@ -53,7 +53,7 @@ class TableUpdate:
         return self._comparison is None
 
     def read(self) -> None:
-        if self._base and self._source.tallies and self._base.cursor:
+        if self._base and self._source.checksums and self._base.cursor:
             # At one moment, or a row that moved between the tally and the read could be held twice.
             with self._source.store.snapshot():
                 self._comparison = comparison = Comparison(self._source, self._base)
@@ -77,7 +77,7 @@ class TableUpdate:
 
         schema = schema_from_text(comparison.manifest.read_schema).append(pa.field(CHECKSUM, pa.int64()))
         while True:
-            self.fresh = fitted(self._source.read(comparison.spans()), schema)
+            self.fresh = fitted(self._source.read(comparison.ranges()), schema)
             # A server that sorts values otherwise than we do must cost time, and never a row.
             if (
                 not self.fresh
@@ -122,7 +122,7 @@ class TableUpdate:
             return replace(
                 comparison.manifest, parts=parts, version=comparison.manifest.version if same else new_name()
             )
-        content = "" if self._source.tallies else digest(self._source.identity, self.fresh.digest())
+        content = "" if self._source.checksums else digest(self._source.identity, self.fresh.digest())
         if base and content and base.content == content and not self._damaged(base):
             return base
         return replace(self._anew(self.fresh), content=content, policies=self._policies)
@@ -167,7 +167,7 @@ class TableUpdate:
 
         def part(number: int, low: Any) -> Part:
             file = self._folder.stage(self.zoned(by_range.rows(number))).file if self._folder else None
-            return Part(file, *by_range.tallies[number], low)
+            return Part(file, *by_range.checksums[number], low)
 
         with closing(by_range), ThreadPoolExecutor(_WRITERS) as pool:
             nulls = part(0, None) if 0 in stale else manifest.parts[0]
@@ -182,9 +182,9 @@ def _splits(comparison: Comparison, cut: Any, size: int) -> bool:
     number = comparison.number_at(cut)
     is_newest = number == len(comparison.bounds) + 1
     return number in comparison.stale and (
-        is_newest or comparison.counted.get(number, Tally()).rows > 2 * size
+        is_newest or comparison.counted.get(number, RangeChecksum()).rows > 2 * size
     )
 
 
 def _total(parts: Iterable[Part]) -> tuple[int, ...]:
-    return tuple(map(sum, zip(*(part.tally for part in parts), strict=True)))
+    return tuple(map(sum, zip(*(part.range_checksum for part in parts), strict=True)))

@@ -1,11 +1,11 @@
-"""Tallies in MySQL and MariaDB."""
+"""Computes range checksums in MySQL and MariaDB."""
 
 import pyarrow as pa
 
-from headrace.stores.tallies import SqlTallies
+from headrace.stores.range_checksums import SqlRangeChecksums
 
 
-class StoreTallies(SqlTallies):
+class StoreRangeChecksums(SqlRangeChecksums):
     def checksum(self) -> str:
         # A FLOAT's text has six digits. Each value is hashed alone, as columns may differ in collation.
         values = [self.name(column) + " + 0e0" * (column.type == pa.float32()) for column in self.columns]

@@ -1,6 +1,6 @@
-"""Counts and checksums of a source's rows by range of its cursor, worked out by the source's own server.
+"""Has a source's own server count and checksum its rows, for each range of the cursor.
 
-Rows are read together with their checksums. So the tally that is kept for a range is that of exactly the rows
+Rows are read together with their checksums. So the checksum that is stored for a range is that of exactly the rows
 that were read, whatever commits meanwhile.
 """
 
@@ -19,22 +19,25 @@ from headrace.stores.sql_store import SqlStore
 CHECKSUM = "headrace_checksum"
 
 
-class Tally(NamedTuple):
+class RangeChecksum(NamedTuple):
+    """The number of rows in a range, and the sum of their checksums."""
+
     rows: int = 0
     checksum: int = 0
 
 
-class Spans(NamedTuple):
-    """Some of a source's rows: those with a cursor between a pair of bounds, and perhaps those without one."""
+class RangeFilter(NamedTuple):
+    """Selects the rows whose cursor is between any pair of bounds, and perhaps those where it is NULL."""
 
     between: Sequence[tuple[object, object]]
-    """Half-open. None is no bound."""
+    """Each pair includes its lower bound only. None means unbounded."""
     nulls: bool
 
 
-class Tallies(ABC):
-    """A store's package has a subclass, named StoreTallies, in its module `tallies`.
+class RangeChecksums(ABC):
+    """Computes the range checksums of one table or query, and reads its ranges.
 
+    A store's package has a subclass, named StoreRangeChecksums, in its module `range_checksums`.
     Text is compared byte by byte, whatever the column's collation, because that is how the mirror sorts it.
     """
 
@@ -42,23 +45,25 @@ class Tallies(ABC):
         self.store, self.selection, self.table, self.cursor = store, selection, table, cursor
 
     @abstractmethod
-    def count(self, bounds: Sequence[object], spans: Spans | None) -> dict[int, Tally]:
-        """By range: 0 has the NULL cursors, 1 is below the first bound, and 2 starts at it."""
+    def compute(self, bounds: Sequence[object], ranges: RangeFilter | None) -> dict[int, RangeChecksum]:
+        """Return each range's checksum. Range 0 has the NULL cursors, 1 is below the first bound, 2 starts at it."""
 
     @abstractmethod
-    def read(self, spans: Spans | None) -> Iterator[pa.RecordBatch]:
-        """The rows, with a column CHECKSUM: a whole number of 32 bits or so, which changes when its row does."""
+    def read(self, ranges: RangeFilter | None) -> Iterator[pa.RecordBatch]:
+        """Return the rows with a column CHECKSUM: an integer of about 32 bits that changes when its row does."""
 
     def layout(self) -> object:
-        """Anything else that changes what rows read as, and that neither checksums nor `describe` show."""
+        """Return whatever else affects the values read, and shows in neither the checksums nor `describe`."""
         return None
 
     def count_before(self, bound: object) -> int | None:
-        """A number that changes when rows below the bound come or go, if that is known without scanning them."""
+        """Return the number of rows below the bound, if it is known without scanning them."""
         return None
 
 
-class SqlTallies(Tallies):
+class SqlRangeChecksums(RangeChecksums):
+    """Computes range checksums with one grouped SQL query."""
+
     store: SqlStore
 
     def __init__(self, store: Store, selection: Selection, table: Table | None, cursor: str) -> None:
@@ -71,16 +76,17 @@ class SqlTallies(Tallies):
 
     @abstractmethod
     def checksum(self) -> str:
-        """An expression over `self.columns`."""
+        """Return the SQL expression for one row's checksum, over `self.columns`."""
 
     def bytewise(self, text: str) -> str:
+        """Return an expression that compares `text` byte by byte."""
         return text
 
     def name(self, column: Column) -> str:
         return self.store.quote(column.name)
 
     def range_number(self, bounds: Sequence[str]) -> str:
-        """For a cursor that is not NULL. A binary search, so that many ranges cost little more than a few."""
+        """Return the SQL expression for a row's range. It is a binary search, so many ranges cost little."""
 
         def search(first: int, last: int) -> str:
             if first == last:
@@ -94,29 +100,29 @@ class SqlTallies(Tallies):
     def grouped(self, numbered: str) -> str:
         return f"SELECT r, count(*), sum(c) FROM ({numbered}) AS numbered GROUP BY r"
 
-    def count(self, bounds: Sequence[object], spans: Spans | None) -> dict[int, Tally]:
+    def compute(self, bounds: Sequence[object], ranges: RangeFilter | None) -> dict[int, RangeChecksum]:
         number = self.range_number(list(map(self.store.literal, bounds)))
-        found = self.store.fetch(self.grouped(self.select(f"{number} AS r, {self.checksum()} AS c", spans)))
-        return {int(index): Tally(int(rows), int(checksum)) for index, rows, checksum in found}
+        found = self.store.fetch(self.grouped(self.select(f"{number} AS r, {self.checksum()} AS c", ranges)))
+        return {int(index): RangeChecksum(int(rows), int(checksum)) for index, rows, checksum in found}
 
-    def read(self, spans: Spans | None) -> Iterator[pa.RecordBatch]:
+    def read(self, ranges: RangeFilter | None) -> Iterator[pa.RecordBatch]:
         values = f"{', '.join(map(self.name, self.columns))}, {self.checksum()} AS {CHECKSUM}"
-        return self.store.read(Selection(query=self.select(values, spans)))
+        return self.store.read(Selection(query=self.select(values, ranges)))
 
-    def select(self, values: str, spans: Spans | None) -> str:
+    def select(self, values: str, ranges: RangeFilter | None) -> str:
         selection = self.selection
         source = (
             self.store.qualified(selection.table)
             if selection.table
             else f"({selection.query}) AS headrace_query"
         )
-        conditions = [f"({part})" for part in (selection.where, spans and self.within(spans)) if part]
+        conditions = [f"({part})" for part in (selection.where, ranges and self.within(ranges)) if part]
         return f"SELECT {values} FROM {source} WHERE {' AND '.join(conditions) or 'TRUE'}"
 
-    def within(self, spans: Spans) -> str:
+    def within(self, ranges: RangeFilter) -> str:
         cursor = self.store.quote(self.cursor)
-        choices = [f"{cursor} IS NULL"] * spans.nulls
-        for pair in spans.between:
+        choices = [f"{cursor} IS NULL"] * ranges.nulls
+        for pair in ranges.between:
             tests = [
                 f"{self.position} {sign} {self.store.literal(bound)}"
                 for sign, bound in zip((">=", "<"), pair, strict=True)
@@ -126,10 +132,15 @@ class SqlTallies(Tallies):
         return " OR ".join(choices)
 
 
-def tallies_for(store: Store, selection: Selection, table: Table | None, cursor: str) -> Tallies | None:
-    """None for a store that has none, whose tables must then be read whole."""
+def range_checksums_for(
+    store: Store, selection: Selection, table: Table | None, cursor: str
+) -> RangeChecksums | None:
+    """Return the store's implementation, or None if it has none and its tables must be read whole."""
     package = type(store).__module__.rpartition(".")[0]
-    if not package or not find_spec(f"{package}.tallies"):
+    if not package or not find_spec(f"{package}.range_checksums"):
         return None
-    kind = cast("type[Tallies] | None", getattr(import_module(f"{package}.tallies"), "StoreTallies", None))
+    kind = cast(
+        "type[RangeChecksums] | None",
+        getattr(import_module(f"{package}.range_checksums"), "StoreRangeChecksums", None),
+    )
     return kind(store, selection, table, cursor) if kind else None

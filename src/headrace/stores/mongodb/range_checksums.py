@@ -1,4 +1,4 @@
-"""Tallies in MongoDB."""
+"""Computes range checksums in MongoDB."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -13,8 +13,8 @@ from headrace.stores.mongodb.extended_json import Document, decimal128, from_tex
 from headrace.stores.mongodb.queries import parse_aggregation, parse_filter
 from headrace.stores.mongodb.sameness import is_plain_name
 from headrace.stores.mongodb.store import MongoStore
+from headrace.stores.range_checksums import CHECKSUM, RangeChecksum, RangeChecksums, RangeFilter
 from headrace.stores.shapes import Selection, Table
-from headrace.stores.tallies import CHECKSUM, Spans, Tallies, Tally
 
 # The server's hash drops the fraction of a number, so each value is hashed as text too.
 _AS_TEXTS = {
@@ -26,7 +26,7 @@ _AS_TEXTS = {
 _CHECKSUM = {"$mod": [{"$toHashedIndexKey": ["$$ROOT", _AS_TEXTS]}, 2**31]}
 
 
-class StoreTallies(Tallies):
+class StoreRangeChecksums(RangeChecksums):
     store: MongoStore
 
     def __init__(self, store: MongoStore, selection: Selection, table: Table | None, cursor: str) -> None:
@@ -42,17 +42,17 @@ class StoreTallies(Tallies):
             name = described.name if described else store.table_name(text)
         with store.errors():
             self._collection: Collection[Document] = store.collection(name)
-            self._written = (
+            self._types = (
                 catalog.written_types(self._collection.database, name.name) if selection.table else {}
             )
-            self.cursor, *self._names = map(self._spelled, (cursor, *selection.columns))
+            self.cursor, *self._names = map(self._field_name, (cursor, *selection.columns))
 
-    def _spelled(self, name: str) -> str:
-        known = find_name(name, self._written)
+    def _field_name(self, name: str) -> str:
+        known = find_name(name, self._types)
         return known or (reading.spelled_field(self._collection, name) if self.selection.table else name)
 
     def _test(self, operator: str, bound: object) -> Document:
-        """An expression, and not a filter, which would pass over values of another type."""
+        """Compare the cursor with a bound in an expression. A filter would skip values of another type."""
         value: Any = self._field()
         if isinstance(bound, str):  # ObjectIds are read as text.
             value = {"$convert": {"input": value, "to": "string", "onError": ""}}
@@ -65,13 +65,13 @@ class StoreTallies(Tallies):
     def _is_null(self) -> Document:
         return {"$lte": [self._field(), None]}  # A missing field sorts below null.
 
-    def _pipeline(self, spans: Spans | None) -> list[Document]:
+    def _pipeline(self, ranges: RangeFilter | None) -> list[Document]:
         stages = list(self._stages)
         if self.selection.where:
             stages.append({"$match": parse_filter(self.selection.where)})
-        if spans:
-            choices = [self._is_null()] * spans.nulls
-            for pair in spans.between:
+        if ranges:
+            choices = [self._is_null()] * ranges.nulls
+            for pair in ranges.between:
                 edges = zip(("$gte", "$lt"), pair, strict=True)
                 tests = [self._test(operator, bound) for operator, bound in edges if bound is not None]
                 choices.append({"$and": [*tests, {"$gt": [self._field(), None]}]})
@@ -80,7 +80,7 @@ class StoreTallies(Tallies):
             stages.append({"$project": {"_id": 0} | dict.fromkeys(self._names, 1)})
         return stages
 
-    def count(self, bounds: Sequence[object], spans: Spans | None) -> dict[int, Tally]:
+    def compute(self, bounds: Sequence[object], ranges: RangeFilter | None) -> dict[int, RangeChecksum]:
         def search(first: int, last: int) -> object:
             if first == last:
                 return first + 1
@@ -92,15 +92,15 @@ class StoreTallies(Tallies):
         number = {"$cond": [self._is_null(), 0, search(0, len(bounds))]}
         group = {"$group": {"_id": number, "rows": {"$sum": 1}, "checksum": {"$sum": _CHECKSUM}}}
         with self.store.errors():
-            found = self._collection.aggregate([*self._pipeline(spans), group], self.store.session())
-            return {tally["_id"]: Tally(int(tally["rows"]), int(tally["checksum"])) for tally in found}
+            found = self._collection.aggregate([*self._pipeline(ranges), group], self.store.session())
+            return {one["_id"]: RangeChecksum(int(one["rows"]), int(one["checksum"])) for one in found}
 
-    def read(self, spans: Spans | None) -> Iterator[pa.RecordBatch]:
-        pipeline = [*self._pipeline(spans), {"$set": {CHECKSUM: _CHECKSUM}}]
+    def read(self, ranges: RangeFilter | None) -> Iterator[pa.RecordBatch]:
+        pipeline = [*self._pipeline(ranges), {"$set": {CHECKSUM: _CHECKSUM}}]
         names = [*self._names, CHECKSUM] if self._names else []
         with (
             self.store.errors(),
             self._collection.aggregate_raw_batches(pipeline, self.store.session(), allowDiskUse=True) as raw,
         ):
             scratch = self.store.context.scratch()
-            yield from from_bson.batches(cast(Iterable[bytes], raw), names, self._written, scratch)
+            yield from from_bson.batches(cast(Iterable[bytes], raw), names, self._types, scratch)

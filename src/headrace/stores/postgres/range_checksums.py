@@ -1,4 +1,4 @@
-"""Tallies in PostgreSQL."""
+"""Computes range checksums in PostgreSQL."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -6,11 +6,11 @@ from functools import cached_property
 import pyarrow as pa
 
 from headrace.stores.postgres.store import PostgresStore
-from headrace.stores.tallies import Spans, SqlTallies, Tally
+from headrace.stores.range_checksums import RangeChecksum, RangeFilter, SqlRangeChecksums
 
 # Views and foreign tables have no xmin, and rights by column do not cover it. No row is written when a column
 # is renamed or made anew, or when an enum's label is.
-_CATALOGUED = """
+_CATALOG_QUERY = """
 SELECT has_table_privilege({table}, 'SELECT') AND bool_and(relkind IN ('r', 'p', 'm')), (
   SELECT string_agg(concat(attname, attnum, enumlabel), ',' ORDER BY attnum, enumsortorder)
   FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_type t ON t.oid = atttypid
@@ -23,24 +23,24 @@ FROM pg_catalog.pg_class WHERE oid IN (
 )"""
 
 
-class StoreTallies(SqlTallies):
+class StoreRangeChecksums(SqlRangeChecksums):
     store: PostgresStore
 
     @cached_property
-    def _catalogued(self) -> tuple[bool, str]:
-        """Whether rows say which transaction wrote them, and what can change their values without a write."""
+    def _catalog(self) -> tuple[bool, str]:
+        """Return whether the rows have an xmin, and the catalog entries that change values without a write."""
         if not self.selection.table:
             return False, ""
         name = f"{self.store.literal(self.store.qualified(self.selection.table))}::regclass"
         names = ", ".join(self.store.literal(column.name) for column in self.columns)
-        [(shows_writers, layout)] = self.store.fetch(_CATALOGUED.format(table=name, names=names))
-        return shows_writers, layout
+        [(has_xmin, layout)] = self.store.fetch(_CATALOG_QUERY.format(table=name, names=names))
+        return has_xmin, layout
 
     def layout(self) -> object:
-        return self._catalogued
+        return self._catalog
 
     def checksum(self) -> str:
-        if not self._catalogued[0]:
+        if not self._catalog[0]:
             return f"hashtext(ROW({', '.join(map(self.name, self.columns))})::text)"
         # Any write changes xmin, so the other columns need not be read: a sixth of the cost of hashing them.
         # Under a filter, rows can also come and go without being written, and ctid tells those apart.
@@ -67,7 +67,7 @@ class StoreTallies(SqlTallies):
         # Without the fence, the planner expects a group for each cursor value, and uses one process.
         return super().grouped(f"{numbered} OFFSET '0'::bigint")
 
-    def count(self, bounds: Sequence[object], spans: Spans | None) -> dict[int, Tally]:
+    def compute(self, bounds: Sequence[object], ranges: RangeFilter | None) -> dict[int, RangeChecksum]:
         with self.store.deferred():
             self.store.execute("SET LOCAL jit = off")  # Compiling costs more than it saves here.
-        return super().count(bounds, spans)
+        return super().compute(bounds, ranges)

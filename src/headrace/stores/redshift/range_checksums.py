@@ -1,10 +1,10 @@
-"""Tallies in Redshift."""
+"""Computes range checksums in Redshift."""
 
+from headrace.stores.range_checksums import SqlRangeChecksums
 from headrace.stores.redshift import types
-from headrace.stores.tallies import SqlTallies
 
 
-class StoreTallies(SqlTallies):
+class StoreRangeChecksums(SqlRangeChecksums):
     def checksum(self) -> str:
         return types.checksum(self.columns)
 

@@ -1,9 +1,9 @@
-"""Tallies in DuckDB."""
+"""Computes range checksums in DuckDB."""
 
-from headrace.stores.tallies import SqlTallies
+from headrace.stores.range_checksums import SqlRangeChecksums
 
 
-class StoreTallies(SqlTallies):
+class StoreRangeChecksums(SqlRangeChecksums):
     def checksum(self) -> str:
         # Hashed twice, since the hash of several values is nearly linear in theirs.
         return f"(hash(hash({', '.join(map(self.name, self.columns))})) >> 32)::BIGINT"
