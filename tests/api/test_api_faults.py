@@ -9,7 +9,7 @@ from email.utils import formatdate
 
 import pytest
 
-from headrace.filesystems.http_pace import Pace
+from headrace.filesystems.http_throttle import Throttle
 from headrace.model.errors import DataError, StepError
 from headrace.sources.api import paging
 from tests.api.conftest import ids, items, read
@@ -19,7 +19,7 @@ from tests.api.web import Reply
 @pytest.fixture
 def waits(monkeypatch):
     asked = []
-    monkeypatch.setattr(Pace, "hold", lambda _, seconds: asked.append(round(seconds)))
+    monkeypatch.setattr(Throttle, "hold", lambda _, seconds: asked.append(round(seconds)))
     return asked
 
 

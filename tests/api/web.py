@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl
 
-from headrace.filesystems import http_pace
+from headrace.filesystems import http_throttle
 
 
 @dataclass
@@ -93,7 +93,7 @@ def start(certificate=None):
 
 def serve(monkeypatch):
     """The body of a fixture: a server, and a client that does not wait between its attempts."""
-    monkeypatch.setattr(http_pace, "FAULT_WAITS", (0,) * len(http_pace.FAULT_WAITS))
-    monkeypatch.setattr(http_pace, "THROTTLED_WAITS", (0,) * len(http_pace.THROTTLED_WAITS))
+    monkeypatch.setattr(http_throttle, "FAULT_WAITS", (0,) * len(http_throttle.FAULT_WAITS))
+    monkeypatch.setattr(http_throttle, "THROTTLED_WAITS", (0,) * len(http_throttle.THROTTLED_WAITS))
     with start() as server:
         yield server

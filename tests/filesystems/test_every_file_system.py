@@ -67,12 +67,12 @@ def test_what_is_missing_is_no_error_except_to_fetch(site, store, place):
 
 
 @everywhere
-def test_a_stamp_never_outlives_the_content(store, place):
-    stamps = []
+def test_a_file_version_never_outlives_the_content(store, place):
+    versions = []
     for content in (b"one", b"two"):
         store.put("a", content)
-        stamps.append(place.files.stat((place / "a").path).stamp)
-    assert stamps[0] is None or stamps[0] != stamps[1]
+        versions.append(place.files.stat((place / "a").path).version)
+    assert versions[0] is None or versions[0] != versions[1]
 
 
 @on("s3", "gcs")

@@ -14,7 +14,7 @@ CSV = b"a,b\n1,2\n"
 
 
 @pytest.mark.parametrize(
-    ("head", "etag", "stamp"),
+    ("head", "etag", "version"),
     [
         (200, '"v1"', '"v1"'),
         (200, 'W/"v1"', None),
@@ -24,12 +24,12 @@ CSV = b"a,b\n1,2\n"
         (501, None, None),
     ],
 )
-def test_stat_and_fetch_cost_one_download(site, web, head, etag, stamp):
+def test_stat_and_fetch_cost_one_download(site, web, head, etag, version):
     headers = {"ETag": etag, "Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
     web.answer = lambda asked: Reply(CSV, head if asked.method == "HEAD" else 200, headers)
     with site.open(f"{web.url}/a.csv") as file:
         info = file.files.stat(file.path)
-        assert (info.size, info.stamp) == (len(CSV), stamp)
+        assert (info.size, info.version) == (len(CSV), version)
         assert file.files.fetch(file.path, site.scratch()).read_bytes() == CSV
         assert file.files.stat(file.path) == info
     assert [asked.method for asked in web.asked] == ["HEAD", "GET"]

@@ -14,7 +14,7 @@ from headrace.model.file_step import ORIGIN_COLUMNS
 from headrace.model.sql_step import SqlStep
 from headrace.model.sql_tokens import StandardDialect, bind, standard_literal
 from headrace.rows.collect import collect, conform
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.rows import Rows
 from headrace.rows.types import has_leaf
 from headrace.stores.duckdb.session import Session, explained
@@ -93,7 +93,7 @@ def _as_bigint(rows: Rows, names: list[str]) -> Rows:
     """Sums of integers have 128 bits in DuckDB, which would make 38-digit decimals of them in every target."""
     schema = rows.schema
     for name in names:
-        with suppress(UnfitError):
+        with suppress(CastError):
             for batch in rows.read([name]):
                 convert(batch.column(0), pa.int64())
             schema = schema.set(schema.get_field_index(name), pa.field(name, pa.int64()))

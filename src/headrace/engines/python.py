@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -19,17 +19,23 @@ from headrace.rows.records import batch_from_records
 from headrace.rows.rows import Rows
 from headrace.rows.types import JSON, UUID
 
-if TYPE_CHECKING:
-    from headrace.engines.spark.engine import Spark
-
 _RECORDS_A_BATCH = 10_000
 _NO_DEFAULT: Any = object()
+
+
+class SparkEngine(Protocol):
+    """Describes what a Python step needs of the Spark engine."""
+
+    @property
+    def session(self) -> Any: ...
+
+    def write_frame(self, frame: Any, label: str, /) -> Rows: ...
 
 
 class Run:
     """What a Python step gets for a parameter named `run`."""
 
-    def __init__(self, context: Context, spark: "Spark | None" = None) -> None:
+    def __init__(self, context: Context, spark: SparkEngine | None = None) -> None:
         self._context, self._spark = context, spark
         self.id, self.now, self.project = context.values.id, context.values.now, context.project
         self.log = log
@@ -61,7 +67,7 @@ class Run:
 
 
 def run_python(
-    step: PythonStep, inputs: Mapping[str, Any], context: Context, spark: "Spark | None" = None
+    step: PythonStep, inputs: Mapping[str, Any], context: Context, spark: SparkEngine | None = None
 ) -> tuple[Rows, bool]:
     """The step's rows, and whether it looked at the run's window. With `spark`, the inputs are its frames."""
     run = Run(context, spark)

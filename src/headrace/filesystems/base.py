@@ -16,7 +16,7 @@ TEMPORARY_SUFFIX = ".headrace-part"
 class FileInfo:
     path: str
     size: int
-    stamp: str | None
+    version: str | None
     """Changes whenever the content does. None where that cannot be told without reading it."""
     modified: float | None = None
 

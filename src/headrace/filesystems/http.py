@@ -80,11 +80,11 @@ class WebFile(FileSystem):
         self._client.close()
 
     def _described(self, response: httpx.Response) -> FileInfo | None:
-        stamp, length = _strong_validator(response), response.headers.get("Content-Length", "")
+        version, length = _strong_validator(response), response.headers.get("Content-Length", "")
         known = (
             response.status_code == 200 and length.isdecimal() and "Content-Encoding" not in response.headers
         )
-        return FileInfo(self._target.path, int(length), stamp) if stamp and known else None
+        return FileInfo(self._target.path, int(length), version) if version and known else None
 
     def _download(self, folder: Path) -> Path:
         local, suffix = new_file(folder), PurePosixPath(self._target.path).suffix.lower()

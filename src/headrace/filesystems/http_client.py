@@ -12,7 +12,7 @@ import httpx
 from headrace.filesystems.http_auth import Credentials
 from headrace.filesystems.http_body import body_chunks, looks_like_html
 from headrace.filesystems.http_connection import client_options, same_site, shown_url
-from headrace.filesystems.http_pace import Pace, PassingError, asked_wait
+from headrace.filesystems.http_throttle import Throttle, TransientHttpError, asked_wait
 from headrace.filesystems.tls import untrusted
 from headrace.model.connection import Connection
 from headrace.model.errors import AccessError, HeadraceError, PipelineError, StepError, sensitive
@@ -42,7 +42,7 @@ class HttpClient:
     ) -> None:
         self._home, self._name = home, connection.name
         self._credentials = Credentials(connection, headers or {}, self._post_form)
-        self._pace = Pace(rate)
+        self._throttle = Throttle(rate)
         try:
             self.timeout = timeout or float(connection.extra.get("timeout") or DEFAULT_TIMEOUT)
             redirects = int(connection.extra.get("max_redirects", _MOST_REDIRECTS))
@@ -78,20 +78,20 @@ class HttpClient:
                     return read(response)
             except httpx.HTTPError as error:
                 failure = _network_error(shown_url(url), error)
-            except PassingError as error:
+            except TransientHttpError as error:
                 failure = error
-            if not isinstance(failure, PassingError):
+            if not isinstance(failure, TransientHttpError):
                 raise failure from None
             if not retry or (delay := failure.delay(attempt)) is None:
                 asked = f" It asks for a wait of {failure.wait:,.0f} s." if failure.wait else ""
                 raise StepError(failure.marked_problem + asked, failure.fix) from None
             log.warning("%s Trying again in %.1f s.", failure.problem, delay)
-            self._pace.hold(delay)
+            self._throttle.hold(delay)
         raise AssertionError
 
     def stop(self) -> None:
         """Makes the threads that are waiting for their turn give up."""
-        self._pace.stopped.set()
+        self._throttle.stopped.set()
 
     def close(self) -> None:
         self._client.close()
@@ -127,7 +127,7 @@ class HttpClient:
                 url = url.copy_set_param(name, value)
             elif url.params.get(name) == value:
                 url = url.copy_remove_param(name)
-        self._pace.wait_turn()
+        self._throttle.acquire()
         request = self._client.build_request(method, url, headers=headers, content=body)
         if at_home:
             request.headers.update(credentials.headers())
@@ -165,7 +165,7 @@ class HttpClient:
                 if throttled
                 else "Run again when the server is well."
             )
-            error = PassingError(problem, fix)
+            error = TransientHttpError(problem, fix)
             error.wait, error.throttled = wait, throttled
             raise error
         if status in (404, 410):
@@ -210,7 +210,7 @@ def _network_error(where: str, error: httpx.HTTPError) -> HeadraceError:
     if isinstance(error, httpx.UnsupportedProtocol):
         return StepError(f"{where} leads to an address that is not http or https.", "Check the address.")
     if isinstance(error, httpx.TimeoutException):
-        return PassingError(
+        return TransientHttpError(
             f"{where} did not answer in time.", "If the server is just slow, raise the timeout."
         )
-    return PassingError(f"{where}: the request failed ({error}).", "Check the address and the network.")
+    return TransientHttpError(f"{where}: the request failed ({error}).", "Check the address and the network.")

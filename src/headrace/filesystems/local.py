@@ -31,8 +31,8 @@ class LocalFiles(FileSystem):
             except (FileNotFoundError, NotADirectoryError):
                 return None
         # Unlike the modification time, no program can set the change time back.
-        stamp = f"{found.st_size}-{found.st_ino}-{found.st_mtime_ns}-{found.st_ctime_ns}"
-        return FileInfo(path, found.st_size, stamp, found.st_mtime) if S_ISREG(found.st_mode) else None
+        version = f"{found.st_size}-{found.st_ino}-{found.st_mtime_ns}-{found.st_ctime_ns}"
+        return FileInfo(path, found.st_size, version, found.st_mtime) if S_ISREG(found.st_mode) else None
 
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileInfo]:
         return self.find(folder, depth, Selection())

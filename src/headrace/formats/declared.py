@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types as is_
 
-from headrace.formats.lookalikes import explain
-from headrace.formats.spellings import standard_numbers, standard_times
+from headrace.formats.locale_formats import explain
+from headrace.formats.normalisation import standard_numbers, standard_times
 from headrace.formats.text_values import CLOCK, NOT_FINITE, parse_times
 from headrace.model.errors import DataError, shown
 from headrace.model.format_options import FormatOptions
 from headrace.rows.arrays import all_match, constant, strings
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.types import INTERVAL, is_number, is_zoned, type_name
 
 # Declaring a number says that a plus sign and leading zeros mean nothing.
@@ -60,7 +60,7 @@ def _attempt(texts: pa.Array, type_: pa.DataType, options: FormatOptions) -> pa.
         return pa.nulls(len(texts), type_)
     try:
         return _parse(texts, type_, options)
-    except (ValueError, ArithmeticError, UnfitError):
+    except (ValueError, ArithmeticError, CastError):
         return None
 
 

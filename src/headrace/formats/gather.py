@@ -149,7 +149,7 @@ class Gatherer:
         self, name: str, values: Any, places: Places, faults: dict[int, list[tuple[str, str]]]
     ) -> pa.Array:
         """A value that is not of the declared type is NULL, and `faults` gets why, and what it was."""
-        from headrace.formats.misfits import as_written, blanked, misfits
+        from headrace.formats.cast_failures import as_written, blanked, misfits
 
         column, where, bad = self._columns[name.lower()][1], partial(_cell, places, name), set()
         with suppress(DataError):

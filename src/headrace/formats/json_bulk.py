@@ -12,7 +12,7 @@ from pyarrow import types as is_
 
 from headrace.formats.json_column import JsonColumn
 from headrace.rows.arrays import binaries, count_byte, text_bytes
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.types import map_leaves
 
 # Arrow makes 0.01 of 1e-41 in a decimal, without an error.
@@ -51,7 +51,7 @@ class BulkParser:
             return None
         try:
             return dict(zip(self.types, map(convert, columns, self.types.values()), strict=True))
-        except UnfitError:
+        except CastError:
             return None
 
 

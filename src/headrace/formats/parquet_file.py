@@ -18,7 +18,7 @@ from headrace.model.format_options import FormatOptions
 from headrace.model.names import refuse_clashing_names
 from headrace.rows.arrays import integers
 from headrace.rows.collect import BATCH_ROWS
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.types import common_type, plain, type_name
 
 _PROBE_ROWS = 64
@@ -37,7 +37,7 @@ class TypedColumn:
             self._widen(values)
         try:
             return _as_text(values) if self.type == pa.string() != values.type else convert(values, self.type)
-        except UnfitError as unfit:
+        except CastError as unfit:
             if self._declared:
                 raise misfit(where(unfit.index), unfit.value, self.type) from None
             raise DataError(
@@ -68,7 +68,7 @@ def _as_text(values: pa.Array) -> pa.Array:
     except pa.ArrowInvalid:
         found = enumerate(values.to_pylist())
         raise next(
-            UnfitError(n, v) for n, v in found if v and v.decode(errors="ignore").encode() != v
+            CastError(n, v) for n, v in found if v and v.decode(errors="ignore").encode() != v
         ) from None
 
 

@@ -8,13 +8,13 @@ from pyarrow import types as is_
 
 from headrace.formats import text_values
 from headrace.formats.declared import parse_declared
-from headrace.formats.lookalikes import explain, first_local, first_stray, looks_local, mostly_figures
-from headrace.formats.spellings import standard_numbers, standard_times
+from headrace.formats.locale_formats import explain, first_local, first_stray, looks_local, mostly_figures
+from headrace.formats.normalisation import standard_numbers, standard_times
 from headrace.model.errors import DataError, shown, unmarked
 from headrace.model.format_options import FormatOptions
 from headrace.model.log import log
 from headrace.rows.arrays import ZERO, first_true, null_where, strings
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.types import is_number
 
 Where = Callable[[int], str]
@@ -95,7 +95,7 @@ class TextColumn:
             return None
         try:
             typed = convert(typed, type_)
-        except UnfitError:
+        except CastError:
             return None
         self._become(type_)
         return typed

@@ -9,7 +9,7 @@ from pyarrow import types as is_
 from headrace.rows.arrays import concatenated, constant, map_distinct, strings, text_bytes
 from headrace.rows.convert import convert
 from headrace.rows.json_text import json_values, to_json
-from headrace.rows.moments import moment_texts
+from headrace.rows.temporal_text import temporal_texts
 from headrace.rows.types import INTERVAL, JSON, UUID, is_zoned
 
 _CONTROL_CHARACTERS = bytes(range(32))
@@ -33,7 +33,7 @@ def as_texts(values: pa.Array) -> pa.Array:
     if is_.is_duration(type_) or type_ == INTERVAL:
         return strings(json_values(values if type_ == pa.duration("ns") else convert(values, INTERVAL)))
     if is_.is_temporal(type_):
-        texts = moment_texts(values)
+        texts = temporal_texts(values)
         return texts if is_.is_date(type_) else _without_idle_fraction(texts, "Z" * is_zoned(type_))
     texts = values.cast(pa.string())
     if is_.is_decimal(type_) and holds_any(texts, b"E"):

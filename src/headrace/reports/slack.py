@@ -7,7 +7,7 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
-from headrace.filesystems.http_pace import asked_wait
+from headrace.filesystems.http_throttle import asked_wait
 from headrace.filesystems.tls import tls_context
 from headrace.model.connection import Connection
 from headrace.model.context import Context

@@ -9,7 +9,7 @@ import xxhash
 
 from headrace.model.errors import DataError, shown
 from headrace.model.names import refuse_clashing_names
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.rows import Rows
 from headrace.rows.spool import Spool
 from headrace.rows.types import common_type, plain, type_name
@@ -89,7 +89,7 @@ def _conformed(
                 arrays.append(
                     convert(batch.column(index) if index >= 0 else pa.nulls(len(batch)), field.type)
                 )
-            except UnfitError as unfit:
+            except CastError as unfit:
                 raise DataError(
                     f'{where} row {rows_before + unfit.index + 1}, column "{field.name}": '
                     f"{shown(unfit.value)} does not fit {type_name(field.type)}.",

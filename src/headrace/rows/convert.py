@@ -9,7 +9,7 @@ from pyarrow import types as is_
 from headrace.rows.types import INTERVAL, has_leaf
 
 
-class UnfitError(Exception):
+class CastError(Exception):
     """The value at `index` would not be the same in the other type."""
 
     def __init__(self, index: int, value: object) -> None:
@@ -31,7 +31,7 @@ def convert(array: pa.Array, to: pa.DataType) -> pa.Array:
             high = middle
         else:
             low = middle
-    raise UnfitError(low, value_at(array, low))
+    raise CastError(low, value_at(array, low))
 
 
 def value_at(array: pa.Array, index: int) -> object:
@@ -48,9 +48,9 @@ def value_at(array: pa.Array, index: int) -> object:
         from headrace.rows.json_text import to_json
 
         return to_json(one).storage[0].as_py()
-    from headrace.rows.moments import moment_texts
+    from headrace.rows.temporal_text import temporal_texts
 
-    return re.sub(r"\.0+(Z?)$", r"\1", moment_texts(one)[0].as_py())
+    return re.sub(r"\.0+(Z?)$", r"\1", temporal_texts(one)[0].as_py())
 
 
 def _seconds(ticks: int, unit: str) -> str:

@@ -9,7 +9,7 @@ from pyarrow import types as is_
 
 from headrace.rows import uuids
 from headrace.rows.json_text import check_json, to_json
-from headrace.rows.moments import moment_texts
+from headrace.rows.temporal_text import temporal_texts
 from headrace.rows.types import INTERVAL, JSON, UUID, decimal, digits, is_number
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -60,7 +60,7 @@ def _to_text(array: pa.Array) -> pa.Array:
         return uuids.as_text(array)
     # Only these have one spelling: 1.5 may have been written 1.50.
     _require(is_.is_integer(array.type) or is_.is_date(array.type))
-    return moment_texts(array) if is_.is_date(array.type) else array.cast(pa.string())
+    return temporal_texts(array) if is_.is_date(array.type) else array.cast(pa.string())
 
 
 def _from_text(array: pa.Array, to: pa.DataType) -> pa.Array:

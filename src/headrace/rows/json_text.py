@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from pyarrow import types as is_
 
 from headrace.rows.arrays import binaries, concatenated, constant, null_where
-from headrace.rows.moments import moment_texts
+from headrace.rows.temporal_text import temporal_texts
 from headrace.rows.types import INTERVAL, JSON
 
 
@@ -36,7 +36,7 @@ def json_values(array: pa.Array) -> list[Any]:
     if type_ == pa.duration("ns"):  # Python's own stop at microseconds.
         return [None if n is None else _iso_interval(0, 0, n) for n in array.view(pa.int64()).to_pylist()]
     if is_.is_timestamp(type_) or is_.is_date(type_) or is_.is_time(type_):
-        return [text and text.replace(" ", "T") for text in moment_texts(array).to_pylist()]
+        return [text and text.replace(" ", "T") for text in temporal_texts(array).to_pylist()]
     return list(array.to_pylist())
 
 

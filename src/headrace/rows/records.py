@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from headrace.model.errors import DataError, sensitive, shown
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.types import INSTANT, UUID, common_type, plain, type_name
 
 
@@ -100,6 +100,6 @@ def _mixed(values: list[Any], where: str) -> pa.Array:
         type_ = common
     try:
         joined = pa.concat_arrays([convert(group, type_) for group in groups])
-    except UnfitError as unfit:
+    except CastError as unfit:
         raise DataError(f"{where}: {shown(unfit.value)} does not fit {type_name(type_)}.", fix) from None
     return joined.take(pc.sort_indices(pa.array(list(chain.from_iterable(positions.values())))))

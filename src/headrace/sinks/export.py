@@ -63,7 +63,7 @@ class ExportTarget:
     def _versions(self, names: Collection[str]) -> dict[str, str | None]:
         infos = self.location.files.each(lambda name: self.location.files.stat(self.folder + name), names)
         return {
-            name: (info.stamp or f"{info.size}-{info.modified}") if info else None
+            name: (info.version or f"{info.size}-{info.modified}") if info else None
             for name, info in zip(names, infos, strict=True)
         }
 

@@ -113,7 +113,7 @@ class Listing:
             if (
                 now is None
                 or now.size != file.size
-                or (now.stamp != file.info.stamp and self.base.files.is_local)
+                or (now.version != file.info.version and self.base.files.is_local)
             ):
                 raise changed_error(file)
 

@@ -84,7 +84,7 @@ class FileMemory:
 
     def _vouches(self, file: FoundFile, listed_at: float) -> bool:
         """Whether the stamp is sure to change with the content: not if the file was written in the same tick."""
-        stamp = file.info.stamp
+        stamp = file.info.version
         if stamp is None or file.size != file.info.size:
             return False
         if self._listing.base.files.is_local:
@@ -100,7 +100,7 @@ class FileMemory:
 
 
 def _stamp(file: FoundFile) -> str:
-    return f"{file.info.stamp} {file.info.modified}"
+    return f"{file.info.version} {file.info.modified}"
 
 
 def _remove_unused(folders: Location) -> None:

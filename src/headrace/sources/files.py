@@ -42,15 +42,15 @@ class FileSource:
         self._url: str = context.render(step.url)
         self._options: dict[str, Any] = context.render(dict(step.options))
         self._how = (step.format, step.columns, step.timezone, self._options, self._origin_columns)
-        self._find(trusts_stamps=not context.full)
+        self._find(trusts_versions=not context.full)
 
-    def _find(self, trusts_stamps: bool) -> None:
+    def _find(self, trusts_versions: bool) -> None:
         step, context, listed_at = self.step, self._context, time.time()
         self._listing = listing = list_files(self._url, step.conn, context)
         with listing.base:
             self._wait_for_files(listing)
             is_local, memory = listing.base.files.is_local, FileMemory(step, listing, context)
-            if trusts_stamps and is_worth_remembering(listing.files, is_local, context):
+            if trusts_versions and is_worth_remembering(listing.files, is_local, context):
                 memory.recall(listing.files)  # Known files need no wait.
             wait_until_whole(listing, step.settle, Reading(self._has_lines, self._may_grow))
             listing.refuse_tables(lambda path: known_format(path, step.format) == "parquet")
@@ -64,7 +64,7 @@ class FileSource:
 
             self._memory = memory if is_worth_remembering(self.files, is_local, context) else None
             if self._memory:
-                memory.recall([file for file in listing.files if trusts_stamps and not file.digest])
+                memory.recall([file for file in listing.files if trusts_versions and not file.digest])
             listing.fetch(
                 [file for file in listing.files if not file.digest or (kept and not kept.has(file))]
             )
@@ -151,7 +151,7 @@ class FileSource:
         try:
             yield
         except TransientError:
-            self._find(trusts_stamps=False)  # So that the next attempt is of what is there now.
+            self._find(trusts_versions=False)  # So that the next attempt is of what is there now.
             raise
 
     def _fetch(self, files: list[FoundFile]) -> None:

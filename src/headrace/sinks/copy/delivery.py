@@ -16,8 +16,8 @@ from headrace.model.context import Context
 from headrace.model.copy_step import CopyStep, Sink
 from headrace.model.digest import digest
 from headrace.model.errors import AccessError, DataError, HeadraceError, PipelineError, TransientError, shown
+from headrace.model.fixed_time import with_fixed_time
 from headrace.model.log import log
-from headrace.model.timeless import timeless
 from headrace.sinks.copy.earlier import delivered_by_others, rule_digest
 from headrace.sinks.copy.records import Records, sink_records
 from headrace.sinks.copy.source import Outbox
@@ -39,7 +39,7 @@ class Delivery:
 
     def identify(self) -> None:
         """A sink whose URL holds the day is the same sink every day."""
-        context = timeless(self._context)
+        context = with_fixed_time(self._context)
         try:
             with locate(context.render(self._sink.url), self._sink.conn, context) as folder:
                 self.identity = digest(context.pipeline_name, self._step.name, folder.url.rstrip("/"))
@@ -74,7 +74,7 @@ class Delivery:
             self._outbox.passed(file)
 
     def _is_current(self, file: FoundFile, record: Record | None) -> bool:
-        if record and file.info.stamp and record["stamp"] == file.info.stamp and not self._context.full:
+        if record and file.info.version and record["stamp"] == file.info.version and not self._context.full:
             self.has.add(file.url)
         return file.url in self.has
 
@@ -84,7 +84,7 @@ class Delivery:
         """A fault of one file does not keep the others back. One of a connection ends the delivery."""
         if self._is_current(file, before):  # Another run has just delivered it.
             return
-        stamp, was_read = file.info.stamp, False
+        stamp, was_read = file.info.version, False
         try:
             self._outbox.content(file)
             was_read = True

@@ -72,4 +72,4 @@ class Outbox:
         before, now = file.info, self.listing.base.files.stat(file.info.path)
         if now is None or (now.size, now.modified) != (before.size, before.modified):
             return False
-        return before.stamp in (None, now.stamp)
+        return before.version in (None, now.version)

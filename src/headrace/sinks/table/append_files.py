@@ -11,11 +11,11 @@ from headrace.model.check_step import CheckStep
 from headrace.model.digest import digest
 from headrace.model.errors import DataError
 from headrace.model.file_step import FileStep
+from headrace.model.fixed_time import with_fixed_time
 from headrace.model.results import Counts, RunResult
 from headrace.model.sql_step import SqlStep
 from headrace.model.sql_tokens import StandardDialect, bind, tokens
 from headrace.model.step import Step
-from headrace.model.timeless import timeless
 from headrace.rows.picking import numbered, only, positions_in, without
 from headrace.rows.rows import Rows
 from headrace.rows.zones import in_zone
@@ -183,7 +183,7 @@ class FileAppend:
 
     def _recipe_digests(self) -> dict[str, str]:
         """Return digests of all that could make other rows of the same files."""
-        source, context = self._step, timeless(self._load.context)
+        source, context = self._step, with_fixed_time(self._load.context)
         queries = [
             bind(step.sql, StandardDialect(), context) for step in self._readers if isinstance(step, SqlStep)
         ]

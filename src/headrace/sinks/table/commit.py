@@ -10,7 +10,7 @@ from headrace.model.log import log
 from headrace.model.results import Counts, Status
 from headrace.rows.rows import Rows
 from headrace.sinks.table import append_windows, restores
-from headrace.sinks.table.evolution import Fitting
+from headrace.sinks.table.evolution import SchemaEvolution
 from headrace.sinks.table.keys import table_key
 from headrace.sinks.table.schema_drift import check_lost_columns, log_schema_change
 from headrace.sinks.table.shaping import match_of, no_rows_of, region_of, with_dropped_columns, with_validity
@@ -73,7 +73,7 @@ class Commit:
         at, rows = target.write_time(), with_dropped_columns(target, self._ordered.rows)
         rows = with_validity(rows, at) if step.mode == "history" else rows
         is_ours = target.record.created or step.evolve or not store.capabilities.fixed_schema
-        fitted, change = Fitting(store, step, is_ours).fit(rows, target.name, target.table)
+        fitted, change = SchemaEvolution(store, step, is_ours).fit(rows, target.name, target.table)
         match, region = match_of(load, fitted), region_of(load, rows, change.table)
         if step.mode == "replace" and not step.key and target.table and target.filled:
             match = replace(match, key=table_key(store, target.table, rows, step.label))

@@ -10,7 +10,7 @@ from headrace.model.errors import DataError, listed, shown
 from headrace.model.load_step import VALID_FROM, LoadStep
 from headrace.model.names import find_name
 from headrace.rows.collect import conform
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.rows import Rows
 from headrace.rows.types import JSON, common_type, is_zoned, is_zoneless, type_name
 from headrace.sinks.table.prepare import refuse_nulls
@@ -19,7 +19,7 @@ from headrace.stores.shapes import Column, SchemaChange, Selection, Table, Table
 
 
 @dataclass
-class Fitting:
+class SchemaEvolution:
     store: Store
     step: LoadStep
     ours: bool
@@ -155,13 +155,13 @@ class Fitting:
             )
 
 
-def _first_unfit(batches: Iterable[pa.RecordBatch], type_: pa.DataType) -> UnfitError | None:
+def _first_unfit(batches: Iterable[pa.RecordBatch], type_: pa.DataType) -> CastError | None:
     rows_before, first = 0, None
     for batch in batches:  # To the end, so that a store's cursor is not left open.
         try:
             if first is None:
                 convert(batch.column(0), type_)
-        except UnfitError as unfit:
-            first = UnfitError(rows_before + unfit.index, unfit.value)
+        except CastError as unfit:
+            first = CastError(rows_before + unfit.index, unfit.value)
         rows_before += len(batch)
     return first

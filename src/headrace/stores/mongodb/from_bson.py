@@ -12,7 +12,7 @@ import pyarrow as pa
 from bson import Binary, DatetimeMS, Decimal128, Int64, ObjectId
 from pyarrow import types as is_
 
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.types import INSTANT, INTERVAL, JSON, MAX_DIGITS, UUID, decimal
 from headrace.stores.mongodb.extended_json import CODEC, to_decimal, to_text
 from headrace.stores.mongodb.spill import Chunks
@@ -31,7 +31,7 @@ _SIMPLE: dict[pa.DataType, set[type]] = {
     pa.binary(): {bytes},
 }
 _SPECIAL: dict[pa.DataType, set[type]] = {pa.string(): {ObjectId}, UUID: {Binary}, INSTANT: _DATES}
-_MISFIT = (ValueError, OverflowError, UnfitError)
+_MISFIT = (ValueError, OverflowError, CastError)
 
 
 def batches(

@@ -15,8 +15,8 @@ from pyarrow import types as is_
 from headrace.model.errors import DataError, sensitive, shown
 from headrace.rows.arrays import concatenated, constant, integers, number, offsets
 from headrace.rows.convert import value_at
-from headrace.rows.moments import moment_texts
 from headrace.rows.rows import Rows
+from headrace.rows.temporal_text import temporal_texts
 from headrace.rows.types import INTERVAL, JSON, UUID
 from headrace.stores.mongodb.extended_json import EXPONENT_BIAS, decimal128, from_text
 from headrace.stores.mongodb.spill import CHUNK, CHUNK_BYTES
@@ -108,7 +108,7 @@ def _typed(values: pa.Array) -> Typed:
     if is_.is_boolean(type_):
         return b"\x08", _bytes(values.cast(pa.int8()))
     if is_.is_time(type_):
-        return _typed(moment_texts(values))
+        return _typed(temporal_texts(values))
     if type_ == pa.string():
         return b"\x02", _sized(values.view(pa.binary()), 1, b"", b"\0")
     if type_ == pa.binary():

@@ -10,7 +10,7 @@ from pyarrow import types as is_
 
 from headrace.rows.arrays import constant
 from headrace.rows.convert import convert
-from headrace.rows.moments import moment_texts
+from headrace.rows.temporal_text import temporal_texts
 from headrace.rows.types import JSON, UUID, is_zoned
 from headrace.stores.mysql.catalog import backticked
 from headrace.stores.mysql.session import Session
@@ -106,7 +106,7 @@ def _spelled(values: pa.Array) -> pa.Array:
     if is_zoned(type_):
         return values.cast(pa.timestamp(type_.unit))
     if is_.is_time(type_):
-        return moment_texts(values)
+        return temporal_texts(values)
     if is_.is_boolean(type_):
         return values.cast(pa.int8())
     if is_.is_float32(type_):  # The server reads a double first, and the shortest text might round twice.

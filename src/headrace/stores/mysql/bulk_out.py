@@ -11,7 +11,7 @@ from pymysql.constants import FIELD_TYPE, FLAG
 
 from headrace.model.errors import DataError, PipelineError, shown
 from headrace.model.sql_tokens import tokens
-from headrace.rows.convert import UnfitError, convert
+from headrace.rows.convert import CastError, convert
 from headrace.rows.types import JSON, UUID, decimal, is_zoned
 from headrace.stores.mysql.session import Session
 from headrace.stores.mysql.types import DURATION, TIME_OF_DAY
@@ -53,7 +53,7 @@ def read_query(
         for index, (field, type_) in enumerate(zip(fields, types, strict=True)):
             try:
                 arrays.append(block.column(index, field, type_))
-            except UnfitError as unfit:
+            except CastError as unfit:
                 where = f'{session.where} row {rows_before + unfit.index + 1}, column "{field.name}"'
                 raise _unreadable(where, field.name, unfit.value, type_) from None
         rows_before += len(arrays[0])
@@ -116,7 +116,7 @@ class _Block:
 
     def _require(self, fine: Numbers, value: Callable[[int], object]) -> None:
         if len(wrong := np.flatnonzero(self._valid & ~fine)):
-            raise UnfitError(int(wrong[0]), value(int(wrong[0])))
+            raise CastError(int(wrong[0]), value(int(wrong[0])))
 
     def column(self, index: int, field: Any, type_: pa.DataType) -> pa.Array:
         byte, bit = divmod(index + 2, 8)
@@ -195,13 +195,13 @@ def _from_text(values: pa.Array, type_: pa.DataType) -> pa.Array:
         return convert(texts, UUID) if type_ == UUID else texts.cast(type_)
     except pa.ArrowInvalid:
         if len(values) == 1:
-            raise UnfitError(0, values[0].as_py()) from None
+            raise CastError(0, values[0].as_py()) from None
     half = len(values) // 2
     _from_text(values[:half], type_)
     try:
         return _from_text(values[half:], type_)
-    except UnfitError as unfit:
-        raise UnfitError(half + unfit.index, unfit.value) from None
+    except CastError as unfit:
+        raise CastError(half + unfit.index, unfit.value) from None
 
 
 def _unreadable(where: str, name: str, value: object, type_: pa.DataType) -> DataError:

@@ -12,7 +12,7 @@ _DAYS_IN_400_YEARS = 146_097
 _SURELY_SPELLED_DAYS = 10_000_000
 
 
-def moment_texts(values: pa.Array) -> pa.Array:
+def temporal_texts(values: pa.Array) -> pa.Array:
     """As Arrow casts them, and with infinity, 24:00 and distant years too. An instant is in UTC, and ends in Z."""
     type_ = values.type
     ticks = values.view(pa.type_for_alias(f"int{type_.bit_width}"))

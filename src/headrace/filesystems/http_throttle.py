@@ -15,7 +15,7 @@ FAULT_WAITS = (0.25, 0.5, 1.0, 2.0)
 THROTTLED_WAITS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 
 
-class PassingError(TransientError):
+class TransientHttpError(TransientError):
     """A request that is worth sending again, after `wait` seconds if the server named a time."""
 
     wait: float | None = None
@@ -43,7 +43,7 @@ def asked_wait(headers: httpx.Headers) -> float | None:
     return None
 
 
-class Pace:
+class Throttle:
     """Shared by all threads of a client, so that a wait asked of one holds back the others too."""
 
     def __init__(self, per_second: float | None) -> None:
@@ -56,7 +56,7 @@ class Pace:
         with self._lock:
             self._next = max(self._next, time.monotonic() + seconds)
 
-    def wait_turn(self) -> None:
+    def acquire(self) -> None:
         while not self.stopped.is_set():
             with self._lock:
                 left = self._next - time.monotonic()

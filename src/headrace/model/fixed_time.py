@@ -8,7 +8,7 @@ from headrace.model.context import Context, RunValues
 _NO_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-def timeless(context: Context) -> Context:
+def with_fixed_time(context: Context) -> Context:
     """Its templates give the same text every day."""
     fixed = copy(context)
     fixed.values = RunValues("", _NO_TIME, _NO_TIME, _NO_TIME, True)

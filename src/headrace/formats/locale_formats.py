@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.formats.spellings import standard_numbers, standard_times
+from headrace.formats.normalisation import standard_numbers, standard_times
 from headrace.formats.text_values import DATE, NUMBER, ZONED, ZONELESS, first_value
 from headrace.model.errors import shown
 from headrace.model.format_options import FormatOptions
