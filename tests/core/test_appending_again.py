@@ -1,5 +1,6 @@
 """An append without a key, when what the ledger knows no longer settles which rows the table has."""
 
+import gzip
 import random
 
 import pytest
@@ -8,11 +9,13 @@ from headrace import DataError, Pipeline
 from tests.project import counts
 
 
-def run(sql="from rows", pipeline="job", step="out", url="in/*.csv", source=None, **options):
-    p = Pipeline(pipeline)
+def run(
+    sql="from rows", pipeline="job", step="out", url="in/*.csv", source=None, was=None, full=False, **options
+):
+    p = Pipeline(pipeline, renamed_from=was)
     p.file("rows", url, **source or {})
     p.load(p.sql(step, sql), table="t", mode="append", name="load", **options)
-    return counts(p.run(), "load")[0]
+    return counts(p.run(full=full), "load")[0]
 
 
 @pytest.fixture(autouse=True)
@@ -74,11 +77,12 @@ def test_a_wider_filter_stops_where_a_file_has_gone(project, file):
 
 def test_an_edit_does_not_bring_back_rows_that_were_deleted(project):
     run()
-    project.sql("delete from t where id = 1")
     project.write("in/b.csv", "id,v\n3,z\n")
+    run()
+    project.sql("delete from t where id = 1")
     with pytest.raises(DataError, match="now give other rows") as error:
         run("select id, v from rows")
-    assert error.value.fix.startswith("Run once with takeover=True")
+    assert error.value.fix.startswith("Run once with --takeover")
     run("select id, v from rows", takeover=True)
     assert project.rows("t") == [(2, "y"), (3, "z")]
 
@@ -103,8 +107,7 @@ def test_a_column_that_depends_on_the_run_is_not_compared(project, column):
     run(f"{sql} where id = 1")
     project.write("in/b.csv", "id,v\n1,x\n")
     assert (run(f"{sql} where id < 2"), run(sql)) == (1, 1)
-    with pytest.raises(DataError, match="under another name"):
-        run(sql, "other", "other")
+    assert run(sql, "other", "other") == 0
 
 
 def test_a_renamed_pipeline_goes_on_from_its_old_name_and_back(project, file):
@@ -139,18 +142,119 @@ def test_files_that_move_with_the_url_are_not_new(project):
     "change",
     [
         {"pipeline": "other", "step": "other"},
-        {"pipeline": "other", "sql": "select id + 9 as id, v from rows"},
+        {"pipeline": "other", "step": "other", "sql": "select id, v from rows"},
         {"ledger_schema": "meta"},
-        {"url": "copy/*.csv"},
     ],
 )
-def test_rows_that_may_have_come_under_another_name_are_not_added_unasked(project, change):
+def test_a_load_under_another_name_goes_on_where_its_rows_prove_what_was_loaded(project, change):
+    run("from rows where id = 1")
+    project.write("in/b.csv", "id,v\n2,y\n")
+    assert (run(**change), run(**change)) == (2, 0)
+    assert project.rows("t") == [(1, "x"), (1, "x"), (2, "y"), (2, "y")]
+
+
+def test_a_pipeline_that_is_renamed_and_edited_stops_and_names_the_option(project):
+    edit = {"pipeline": "other", "sql": "select id + 9 as id, v from rows"}
     run()
-    project.write("copy/other.csv", "id,v\n2,y\n")
-    with pytest.raises(DataError, match="under another name"):
-        run(**change)
-    assert len(project.rows("t")) == 3
-    assert run(**change, takeover=True) > 0
+    project.write("in/b.csv", "id,v\n3,z\n")
+    with pytest.raises(DataError, match='add renamed_from="job" to the Pipeline'):
+        run(**edit)
+    with pytest.raises(DataError, match="now give other rows"):
+        run(**edit, was="job")
+    assert (run(**edit, was="job", takeover=True), run(**edit)) == (1, 0)
+
+
+def test_after_a_lost_ledger_no_row_is_added_twice(project, file):
+    project.write("in/b.csv", "id,v\n3,z\n")
+    run()
+    project.sql("drop table _headrace_ledger")
+    file.unlink()
+    project.write("in/c.csv", "id,v\n4,z\n")
+    with pytest.raises(DataError, match="To add only the 1 rows that it lacks, run with --full"):
+        run()
+    assert (run(full=True), run()) == (1, 0)
+    assert len(project.rows("t")) == 5
+
+
+def compress(path, keep=False):
+    path.with_name(f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    if not keep:
+        path.unlink()
+
+
+def test_a_file_is_followed_as_it_grows_moves_rotates_and_is_compressed(project, file):
+    def load():
+        return run(url="in/**/*.csv*", source={"format": "csv"})
+
+    def grow(path, line):
+        path.write_text(f"{path.read_text()}{line}\n")
+
+    first, second = (file.with_name(f"a.csv.{number}") for number in (1, 2))
+    load()
+    grow(file, "3,z")
+    file.rename(first)
+    file.write_text("id,v\n4,z\n")
+    assert load() == 2
+    first.rename(second), file.rename(first)
+    file.write_text("id,v\n5,z\n")
+    compress(second)
+    assert load() == 1
+    compress(first, keep=True)
+    assert load() == 0
+    first.unlink()
+    (project.path / "in/old").mkdir()
+    file.rename(project.path / "in/old/moved.csv")
+    assert load() == 0
+    project.write("in/copy.csv", "id,v\n5,z\n")  # Its original is still there.
+    assert load() == 1
+    assert [id_ for id_, _ in project.rows("t")] == [1, 1, 2, 3, 4, 5, 5]
+
+
+@pytest.mark.parametrize("takeover", [False, True])
+def test_a_table_that_was_restored_without_its_ledger_is_noticed(project, takeover):
+    run()
+    project.write("in/b.csv", "id,v\n3,z\n")
+    run()
+    project.sql("delete from t where id = 3")
+    with pytest.raises(DataError, match="restored from an older backup"):
+        run()
+    assert (run(takeover=takeover, full=not takeover), run()) == (int(not takeover), 0)
+
+
+def test_old_rows_may_be_cleaned_out_of_the_table(project):
+    run()
+    project.write("in/b.csv", "id,v\n3,z\n")
+    run()
+    project.sql("delete from t where id < 3")
+    project.write("in/c.csv", "id,v\n4,z\n")
+    assert (run(), run(full=True)) == (1, 0)
+    assert project.rows("t") == [(3, "z"), (4, "z")]
+
+
+@pytest.mark.parametrize("other", [{"table": "main.t"}, {"table": "t", "conn": "same"}])
+def test_two_appends_to_one_table_may_name_it_differently(project, other):
+    project.connection("same", f"duckdb:///{project.warehouse}")
+    p = Pipeline("job")
+    p.file("rows", "in/*.csv")
+    p.load(p.sql("ones", "from rows where id = 1"), table="t", mode="append")
+    p.load(p.sql("twos", "from rows where id = 2"), mode="append", **other)
+    p.run(), p.run()
+    assert project.rows("t") == [(1, "x"), (1, "x"), (2, "y")]
+
+
+def test_a_new_not_null_is_checked_on_the_rows_of_old_files(project):
+    project.write("in/b.csv", "id,v\n3,\n")
+    run()
+    with pytest.raises(DataError, match="declared not_null"):
+        run(not_null="v")
+
+
+def test_a_dropped_column_is_not_passed_over(project):
+    run()
+    project.sql("alter table t drop column v")
+    with pytest.raises(DataError, match="has lost the column v"):
+        run()
+    assert (run(takeover=True), run()) == (0, 0)
 
 
 @pytest.mark.parametrize("step", ["out", "other"])
@@ -168,45 +272,21 @@ def test_files_without_rows_are_no_sign_of_another_name(project):
 
 
 @pytest.mark.parametrize("change", [{"url": "*/*.csv"}, {"url": "west/*.csv", "pipeline": "west"}])
-def test_new_files_may_have_some_rows_like_old_ones(project, change):
+def test_new_files_may_have_rows_like_old_ones(project, change):
     run()
     project.write("west/b.csv", "id,v\n2,y\n3,z\n")
-    copied = project.write("west/c.csv", "id,v\n2,y\n")
-    with pytest.raises(DataError, match="under another name"):
-        run(**change)
-    copied.write_text("id,v\n4,z\n2,y\n")
-    assert run(**change) == 4
+    project.write("west/c.csv", "id,v\n2,y\n")
+    assert run(**change) == 3
 
 
-@pytest.mark.parametrize(
-    "change", [{"url": "moved/*.csv"}, {"pipeline": "other", "sql": "from rows where true"}]
-)
-def test_a_familiar_file_that_has_grown_is_not_added_whole(project, file, change):
+def test_a_grown_file_is_not_added_whole_by_a_renamed_and_edited_pipeline(project, file):
     other = project.write("in/b.csv", "id,v\n7,s\n")
     run()
     other.unlink()
     file.write_text(file.read_text() + "3,z\n")
-    project.write("moved/a.csv", file.read_text())
     with pytest.raises(DataError, match="under another name"):
-        run(**change)
-
-
-def test_a_wider_filter_under_all_new_names_stops(project):
-    run("from rows where id = 1")
-    with pytest.raises(DataError, match="under another name"):
-        run(pipeline="other", step="other")
-
-
-def test_a_renamed_pipeline_does_not_add_a_window_again(project):
-    def day(pipeline, number, who="me"):
-        p = Pipeline(pipeline, "@daily")
-        p.load(p.sql("t", f"select day($start) as day, '{who}' as who"), mode="append")
-        p.run(start=f"2025-01-0{number}")
-
-    day("job", 1), day("renamed", 2), day("another", 1, "you")
-    with pytest.raises(DataError, match='"job" has appended these very rows'):
-        day("renamed", 1)
-    assert project.rows("t") == [(1, "me"), (1, "you"), (2, "me")]
+        run("from rows where true", "other")
+    assert run("from rows where true", "other", was="job") == 1
 
 
 def test_a_renamed_pipeline_still_notices_a_lost_file(project, file):

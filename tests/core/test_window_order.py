@@ -3,7 +3,7 @@
 import random
 import re
 import shlex
-from contextlib import suppress
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -18,17 +18,18 @@ def write(project, day, rows):
     project.write(f"2025-01-0{day}.csv", "id,v\n" + "".join(f"{id_},{v}\n" for id_, v in rows.items()))
 
 
-def load(project, day, rows, options=UPSERT):
+def load(project, day, rows, options=UPSERT, name="job", was=None):
     write(project, day, rows)
-    p = Pipeline("job", "@daily")
+    p = Pipeline(name, "@daily", renamed_from=was)
     p.load(p.file("t", "{{ ds }}.csv"), **options)
     p.run(start=f"2025-01-0{day}")
 
 
 @either
-def test_a_missed_window_does_not_undo_a_later_one_and_the_fix_that_is_named_works(project, options):
+def test_without_the_lake_a_missed_window_stops_and_the_fix_that_is_named_works(project, options):
     for day in (1, 3, 4):
         load(project, day, {1: day, day + 10: day} | ({2: day} if day < 4 else {}), options)
+    shutil.rmtree(project.lake)
     with pytest.raises(DataError, match="a later window may have written") as error:
         load(project, 2, {1: 2, 2: 2, 11: 2}, options)
     assert project.rows("t") == [(1, 4), (2, 3), (11, 1), (13, 3), (14, 4)]
@@ -45,8 +46,36 @@ def test_windows_with_keys_of_their_own_may_be_filled_in_and_corrected(project, 
     for day, rows in [(1, {1: 0}), (3, {3: 0}), (2, {2: 0}), (1, {1: 1, 4: 1}), (1, {1: 2, 4: 2})]:
         load(project, day, rows, options)
     assert project.rows("t") == [(1, 2), (2, 0), (3, 0), (4, 2)]
-    with pytest.raises(DataError, match="a later window"):
-        load(project, 2, {2: 5, 3: 5}, options)
+    load(project, 2, {5: 5, 3: 5}, options)  # A correction that swaps its key for a later window's.
+    assert project.rows("t") == [(1, 2), (2, 0), (3, 0), (4, 2), (5, 5)]
+
+
+@either
+def test_a_renamed_pipeline_keeps_its_order_or_stops(project, options):
+    load(project, 3, {1: 3}, options)
+    with pytest.raises(DataError, match='renamed_from="job"'):
+        load(project, 2, {1: 2, 2: 2}, options, "new")
+    load(project, 2, {1: 2, 2: 2}, options, "new", was="job")
+    load(project, 1, {1: 1, 2: 1, 3: 1}, options, "new")
+    assert project.rows("t") == [(1, 3), (2, 2), (3, 1)]
+
+
+def test_later_runs_name_the_backfill_for_a_skipped_window(project):
+    project.pipeline(
+        """
+        p.file("t", "{{ ds }}.csv")
+        p.load("t", mode="upsert", key="id")
+        p.export("t", "out/{{ ds }}.csv")
+        """,
+        options='"@daily"',
+    )
+    for day in range(1, 5):
+        write(project, day, {day: day})
+    outputs = [project.cli("run", "job", "--start", f"2025-01-0{day}").output for day in (1, 3, 4, 4)]
+    assert [output.count("headrace backfill") for output in outputs] == [0, 2, 2, 2]
+    project.cli(*shlex.split(re.findall("headrace (backfill .*)", outputs[-1])[0]))
+    assert "backfill" not in project.cli("run", "job", "--start", "2025-01-04").output
+    assert len(project.rows("t")) == 4
 
 
 def test_latest_settles_it(project):
@@ -79,21 +108,20 @@ def test_an_end_in_the_future_does_not_hold_back_the_windows_until_then(project,
     hours(-48, 24, 0)
     assert hours(-0.5, 0.5, 1) == [(1, 1)]
     assert hours(0.5, 1.5, 2) == [(1, 2)]
-    with pytest.raises(DataError, match="a later window"):
-        hours(-2, -1, 3)
+    assert hours(-2, -1, 3) == [(1, 2)]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_random_orders(project, seed):
-    chance, loaded = random.Random(seed), {}
-    keys = {day: chance.sample(range(9), 2) for day in range(1, 6)}
-    for turn in range(14):
-        day = chance.randint(1, 5)
-        rows = dict.fromkeys(keys[day], turn)
-        with suppress(DataError):
-            load(project, day, rows)
-            loaded[day] = rows
-        assert dict(project.rows("t")) == {id_: v for day in sorted(loaded) for id_, v in loaded[day].items()}
+@pytest.mark.parametrize("options", [UPSERT, SCOPED, {"mode": "append", "key": "id"}], ids=str)
+@pytest.mark.parametrize("seed", range(2))
+def test_random_orders_and_corrections(project, seed, options):
+    chance, runs = random.Random(seed), []
+    for turn in range(12):
+        runs.append((chance.randint(1, 5), dict.fromkeys(chance.sample(range(9), 2), turn)))
+        load(project, *runs[-1], options)
+        in_order = sorted(runs, key=lambda run: run[0])
+        if options["mode"] == "append":  # The first row of a key stays.
+            in_order.reverse()
+        assert dict(project.rows("t")) == {id_: v for _, rows in in_order for id_, v in rows.items()}
 
 
 def test_a_small_load_into_a_large_table_is_not_trusted_for_long(project, monkeypatch):

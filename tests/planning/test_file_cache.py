@@ -252,8 +252,8 @@ def test_a_file_that_goes_during_the_run_takes_no_rows_with_it(project):
     p = Pipeline("job")
     p.file("rows", "in/*.csv")
     p.python(name="purge")(lambda: first.unlink())
-    p.load(p.sql("t", "from rows"), mode="replace")
-    with pytest.raises(DataError, match="went away during the run"):
+    p.load(p.sql("t", "from rows"), mode="replace", after="purge")
+    with pytest.raises(DataError, match=r"no longer has in/1.csv"):
         p.run()
     assert project.rows("t") == [(1,)]
 
