@@ -39,6 +39,7 @@ CALLS = {
     "command": (CommandStep, "transforms"),
     "check": (CheckStep, "checks"),
     "load": (LoadStep, "loading"),
+    "transaction": (None, "loading"),
     "export": (ExportStep, "loading formats"),
     "copy": (CopyStep, "file-locations"),
     "report": (ReportStep, "reports"),

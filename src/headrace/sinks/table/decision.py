@@ -78,7 +78,8 @@ def _refuse_takeover(target: TargetState) -> None:
         raise DataError(
             f'{step.label}: {target.name} holds rows that this load did not write, and mode="{step.mode}" '
             "would replace them.",
-            f"{target.rename_advice()}Load into another table, or if the rows may go, run once with --takeover.",
+            f"{target.rename_advice()}Load into another table. Or, if the rows may go, run once with --takeover, "
+            "or with takeover=True on the load.",
         )
 
 

@@ -53,7 +53,10 @@ class LoadSink(Sink[LoadStep]):
 
     def prepare(self, inputs: Inputs) -> None:
         # A source that changed while it was read has a new fingerprint, and another try needs a new look.
-        has_moved = any(one.load.fingerprint != inputs.of(one.load.step).fingerprints[0] for one in self._due)
+        has_moved = any(
+            one.load.fingerprint.version != inputs.of(one.load.step).fingerprints[0].version
+            for one in self._due
+        )
         if has_moved or not self._is_inspected:
             self._due = self._inspect([one.load for one in self._due], inputs)
         self._is_inspected = False
