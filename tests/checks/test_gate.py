@@ -154,3 +154,13 @@ def test_rows_that_change_after_a_remembered_pass_are_not_let_through(project):
     p.export("orders", "out.csv", after="upload")
     assert "a.csv line 2: qty=-5" in failure(p).problem
     assert not (project.path / "out.csv").exists()
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+def test_a_check_that_passed_these_rows_before_reads_none(project, awaited):
+    project.write("a.csv", csv("1,5"))
+    p = Pipeline("job")
+    p.check(p.file("orders", "a.csv"), name="check", **POSITIVE)
+    if awaited:
+        p.load("orders", mode="replace", after="check")
+    assert [p.run()["orders"].read for _ in range(2)] == [1, None]

@@ -1,6 +1,7 @@
 """Holds batches for a run: in memory while they are few, then on disk."""
 
 import mmap
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from weakref import WeakSet, finalize
@@ -10,6 +11,7 @@ import pyarrow as pa
 _MEMORY_BYTES = 16 << 20
 _MEMORY_BYTES_OF_ALL = 64 << 20
 _alive: "WeakSet[Spool]" = WeakSet()
+_registering = threading.Lock()
 
 
 class Spool:
@@ -21,8 +23,9 @@ class Spool:
         self._held: list[pa.RecordBatch] = []
         self._written: list[tuple[pa.Schema, int, int]] = []
         self._bytes = 0
-        self._room = min(_MEMORY_BYTES, _MEMORY_BYTES_OF_ALL - sum(other._bytes for other in list(_alive)))
-        _alive.add(self)
+        with _registering:
+            self._room = min(_MEMORY_BYTES, _MEMORY_BYTES_OF_ALL - sum(other._bytes for other in _alive))
+            _alive.add(self)
 
     def add(self, batch: pa.RecordBatch) -> pa.Buffer:
         """Gives the batch's bytes, for a caller to hash while they are in the processor's cache."""

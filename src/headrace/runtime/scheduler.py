@@ -108,9 +108,9 @@ class Scheduler:
             self._workers.wait_briefly()
             raise
         self.context.pool.close(only_files=True)
-        for (
-            entry
-        ) in self._entries:  # These were up to date, or not needed, until an input failed for another.
+        assert all(entry.state == _State.DONE for entry in self._entries), "Steps are waiting for each other."
+        # These were up to date, or not needed, until an input failed for another step.
+        for entry in self._entries:
             if entry.node.result.status == "unchanged" and any(one.has_halted for one in entry.inputs):
                 self._mark(entry, "blocked")
         self.result.seconds = (datetime.now(UTC) - self.result.started).total_seconds()
@@ -180,7 +180,9 @@ class Scheduler:
 
     def _may_begin(self, entry: _Entry) -> bool:
         has_inputs = all(one.has_fingerprint or one.state == _State.DONE for one in entry.inputs)
-        return has_inputs and all(one.state == _State.DONE for one in (*entry.after, *entry.follows))
+        # An awaited step is left as probed only if that was all its work.
+        earlier = (*entry.after, *entry.follows)
+        return has_inputs and all(one.state in (_State.PROBED, _State.DONE) for one in earlier)
 
     def _first_jobs(self, entry: _Entry) -> list[_Job]:
         if self.should_skip(entry.node) or not all(one.has_fingerprint for one in entry.inputs):
@@ -254,8 +256,10 @@ class Scheduler:
         entry.state = _State.PROBED
         if isinstance(outcome, Mapping):
             self._hand_on(entry, outcome)
-        must_run = self.makes_all_rows or not self.graph.readers(step) or self.graph.is_awaited(step)
-        if not entry.has_fingerprint or (must_run and not entry.node.has_run):
+        # Rows that no sink will ask for are still made, so that their errors show.
+        is_for_itself = not self.graph.readers(step) or self.graph.is_awaited(step)
+        must_run = is_for_itself and not (entry.node.has_run or step.kind == "check")
+        if not entry.has_fingerprint or must_run or self.makes_all_rows:
             self._need(entry)
         elif not entry.kept_by:
             self._end(entry)
