@@ -5,7 +5,7 @@ is new, and one that needs rows. The scheduler calls nodes, and no node calls ba
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Generic, TypeVar
 
 from headrace.model.context import Context
@@ -90,8 +90,10 @@ class Producer(Node[Declared], ABC):
 class SourceNode(Producer[Declared], ABC):
     """A producer that reads from outside the pipeline."""
 
-    since: "list[Receipt]" = []  # noqa: RUF012 - replaced, never changed
-    """The receipts of the sinks downstream, which hold the source's positions. Set before `probe`."""
+    uses_receipts = False
+    """Whether it needs `since` to make rows that it could not probe."""
+    since: Sequence[Receipt] = ()
+    """The receipts of the sinks downstream, which hold the source's positions."""
 
     def reads_outside(self) -> bool:
         return True
@@ -103,6 +105,10 @@ class Sink(Node[Declared], ABC):
     def receipts(self) -> Mapping[str, Receipt]:
         """Return the last receipt of each of its steps, by name. Called before any source is read for it."""
         return {}
+
+    def has_one_clock(self) -> bool:
+        """Say whether only this machine writes to the target. Its clock then orders runs, with no early look."""
+        return False
 
     def inspect(self, inputs: Inputs) -> bool:
         """Compare the receipt with the inputs' fingerprints and the target, and say whether there is work."""

@@ -53,6 +53,8 @@ class _Entry:
     sinks: list["_Entry"] = field(default_factory=list)
     """For a step that reads from outside: the sinks whose receipts are looked up first."""
     receipts: Mapping[str, Receipt] | None = None
+    revisions: dict[str, int] = field(default_factory=dict)
+    """Those of the receipts that had been looked up when it began."""
 
     @property
     def has_halted(self) -> bool:
@@ -172,10 +174,9 @@ class Scheduler:
                 self._end(entry, "blocked")
             elif entry.state == _State.NEEDED:
                 if all(one.state == _State.DONE for one in entry.needs):
-                    jobs[entry] = _Job(entry, partial(self._work, entry), partial(self._worked, entry), True)
+                    jobs |= {job.entry: job for job in self._jobs_with_rows(entry)}
             elif self._may_begin(entry):
-                for job in self._first_jobs(entry):
-                    jobs.setdefault(job.entry, job)
+                jobs |= {job.entry: job for job in self._first_jobs(entry)}
         return list(jobs.values())
 
     def _may_begin(self, entry: _Entry) -> bool:
@@ -188,13 +189,21 @@ class Scheduler:
         if self.should_skip(entry.node) or not all(one.has_fingerprint for one in entry.inputs):
             self._end(entry, "skipped")
             return []
-        if unread := [sink for sink in entry.sinks if sink.receipts is None and sink.state != _State.DONE]:
-            return [
-                _Job(sink, partial(_receipts_of, sink.node), partial(setattr, sink, "receipts"))
-                for sink in unread
-                if not sink.running_since
-            ]
-        return [_Job(entry, partial(self._probe, entry), partial(self._probed, entry))]
+        shared = [
+            sink for sink in entry.sinks if isinstance(sink.node, Sink) and not sink.node.has_one_clock()
+        ]
+        return _after_receipts(shared, _Job(entry, partial(self._probe, entry), partial(self._probed, entry)))
+
+    def _jobs_with_rows(self, entry: _Entry) -> list[_Job]:
+        node = entry.node
+        sinks = (
+            entry.sinks
+            if isinstance(node, SourceNode) and node.uses_receipts and not entry.has_fingerprint
+            else []
+        )
+        return _after_receipts(
+            sinks, _Job(entry, partial(self._work, entry), partial(self._worked, entry), True)
+        )
 
     # Doing the work, on any thread
 
@@ -215,8 +224,6 @@ class Scheduler:
 
     def _probe(self, entry: _Entry) -> Datasets | bool | None:
         node = entry.node
-        if isinstance(node, SourceNode):
-            node.since = [one for sink in entry.sinks for one in (sink.receipts or {}).values()]
         if isinstance(node, Sink):
             return node.inspect(self._inputs(entry))
         assert isinstance(node, Producer)
@@ -228,6 +235,8 @@ class Scheduler:
             node.prepare(self._inputs(entry))
             node.commit()
             return {}
+        if isinstance(node, SourceNode):
+            node.since = [one for sink in entry.sinks for one in (sink.receipts or {}).values()]
         assert isinstance(node, Producer)
         node.record(datasets := node.produce(self._inputs(entry)))
         return datasets
@@ -235,8 +244,13 @@ class Scheduler:
     # Taking in what was done
 
     def _start(self, job: _Job) -> None:
-        self._exclusion.clear_way_for(job.entry.node)
-        job.entry.running_since, job.entry.node.context.rows_seen = time.perf_counter(), 0
+        entry = job.entry
+        if entry.state == _State.NEW:
+            entry.revisions = {
+                name: one.revision for sink in entry.sinks for name, one in (sink.receipts or {}).items()
+            }
+        self._exclusion.clear_way_for(entry.node)
+        entry.running_since, entry.node.context.rows_seen = time.perf_counter(), 0
 
     def _finish(self, job: _Job, outcome: object) -> None:
         job.entry.running_since = 0
@@ -277,9 +291,10 @@ class Scheduler:
         self._end(entry)
 
     def _hand_on(self, entry: _Entry, datasets: Datasets) -> None:
-        seen = {name: one.revision for sink in entry.sinks for name, one in (sink.receipts or {}).items()}
         for name, dataset in datasets.items():
-            fingerprint = replace(dataset.fingerprint, revisions={**seen, **dataset.fingerprint.revisions})
+            fingerprint = replace(
+                dataset.fingerprint, revisions={**entry.revisions, **dataset.fingerprint.revisions}
+            )
             self.datasets[name.lower()] = replace(dataset, fingerprint=fingerprint)
         entry.has_fingerprint = True
 
@@ -306,6 +321,14 @@ class Scheduler:
     def _mark(self, entry: _Entry, status: Status) -> None:
         for step in entry.node.steps:
             self.result.of(step).status = status
+
+
+def _after_receipts(sinks: list[_Entry], job: _Job) -> list[_Job]:
+    """Return `job` if these sinks' receipts have been looked up, and else the lookups that can start."""
+    if not (unread := [sink for sink in sinks if sink.receipts is None and sink.state != _State.DONE]):
+        return [job]
+    idle = (sink for sink in unread if not sink.running_since)
+    return [_Job(sink, partial(_receipts_of, sink.node), partial(setattr, sink, "receipts")) for sink in idle]
 
 
 def _receipts_of(sink: Node[Step]) -> Mapping[str, Receipt]:

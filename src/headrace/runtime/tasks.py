@@ -188,6 +188,9 @@ class _AskedSink(_Asked, Sink[Step]):
         assert isinstance(self._real, Sink)
         return dict(self._real.receipts())
 
+    def has_one_clock(self) -> bool:
+        return isinstance(self._real, Sink) and self._real.has_one_clock()
+
     def inspect(self, inputs: Inputs) -> bool:
         self._require_open_question(inputs)
         assert isinstance(self._real, Sink)

@@ -46,6 +46,9 @@ class LoadSink(Sink[LoadStep]):
         with open_store_of(loads) as store:
             return {load.step.name: last_receipt(load, store) for load in loads}
 
+    def has_one_clock(self) -> bool:
+        return not is_server(self.step.conn, self.context)
+
     def inspect(self, inputs: Inputs) -> bool:
         self._due = self._inspect(self._loads, inputs)
         self._is_inspected = True

@@ -26,6 +26,8 @@ _WITHOUT_MIRROR = "tallies"
 
 
 class _CursorNode(SourceNode[Source]):
+    uses_receipts = True
+
     def mostly_waits(self, with_rows: bool) -> bool:
         return not isinstance(self.step, TableStep) or is_server(self.step.conn, self.context)
 
@@ -44,12 +46,18 @@ class MirrorNode(_CursorNode):
     def probe(self, inputs: Inputs) -> Datasets | None:
         if self.step.reads():  # The requests are made from the parent's rows.
             return None
-        self._updated = self._update(inputs)
+        with closing(MirrorFolder(self.step, self.context)) as folder:
+            if not (base := folder.latest()):  # The receipts may know what a lost mirror held.
+                return None
+            self._updated = self._update(folder, base, inputs)
         return {self.step.name: Dataset(self._updated[2])}
 
     def produce(self, inputs: Inputs) -> Datasets:
         # Another try starts from a new version, since other runs may have removed this one's files.
-        (folder, manifest, fingerprint), self._updated = self._updated or self._update(inputs), None
+        if not self._updated:
+            with closing(MirrorFolder(self.step, self.context)) as folder:
+                self._updated = self._update(folder, folder.latest(), inputs)
+        (folder, manifest, fingerprint), self._updated = self._updated, None
         with closing(folder):
             return {self.step.name: Dataset(fingerprint, folder.shown(manifest))}
 
@@ -61,23 +69,23 @@ class MirrorNode(_CursorNode):
     def is_worth_storing(self, dataset: Dataset) -> bool:
         return False
 
-    def _update(self, inputs: Inputs) -> tuple[MirrorFolder, Manifest, Fingerprint]:
+    def _update(
+        self, folder: MirrorFolder, base: Manifest | None, inputs: Inputs
+    ) -> tuple[MirrorFolder, Manifest, Fingerprint]:
         step, context, started = self.step, self.context, time.time()
         # Where no target could lose rows, none need be set aside.
         deletes = step.deletes or (None if self._could_shrink_a_target() else "follow")
-        with closing(MirrorFolder(step, context)) as folder:
-            base = folder.latest()
-            manifest = self._with_changes(base, folder, inputs)
-            if _may_have_lost_rows(base, manifest, deletes, folder):
-                from headrace.sources.mirror.retention import Retention
+        manifest = self._with_changes(base, folder, inputs)
+        if _may_have_lost_rows(base, manifest, deletes, folder):
+            from headrace.sources.mirror.retention import Retention
 
-                notes = list(filter(None, self._notes(manifest.scope)))
-                manifest = Retention(step, deletes, folder, context).applied(base, manifest, notes)
-            if not base or manifest.version != base.version:
-                self.result.record(Counts(read=sum(part.rows for part in manifest.parts)))
-            if not context.dry:
-                manifest = manifest if manifest == base else folder.commit(manifest)
-                folder.tidy(manifest)
+            notes = list(filter(None, self._notes(manifest.scope)))
+            manifest = Retention(step, deletes, folder, context).applied(base, manifest, notes)
+        if not base or manifest.version != base.version:
+            self.result.record(Counts(read=sum(part.rows for part in manifest.parts)))
+        if not context.dry:
+            manifest = manifest if manifest == base else folder.commit(manifest)
+            folder.tidy(manifest)
         return folder, manifest, self._fingerprint(manifest, deletes, started, inputs)
 
     def _with_changes(self, base: Manifest | None, folder: MirrorFolder, inputs: Inputs) -> Manifest:
