@@ -11,7 +11,7 @@ import click
 from headrace.cli.output import show_table, with_log
 from headrace.model.context import Context
 from headrace.model.errors import PipelineError
-from headrace.model.sql_facts import sql_facts
+from headrace.model.sql_facts import SqlFacts
 
 if TYPE_CHECKING:
     from headrace.rows.rows import Rows
@@ -58,7 +58,7 @@ def show_query(sql: str, conn: str, context: Context, format_: str = "table", li
     from headrace.stores.shapes import Selection
 
     with open_store(conn, context) as store:
-        if store.connection.kind == "duckdb" and not sql_facts(sql).is_query and not _LOOKS.match(sql):
+        if store.connection.kind == "duckdb" and not SqlFacts(sql).is_query and not _LOOKS.match(sql):
             raise PipelineError("headrace query only reads, one query at a time.", "Write one SELECT.")
         batches = store.read(Selection(query=store.bind(sql)))
         apart = (batch.rename_columns(_numbered(batch.schema.names)) for batch in batches)

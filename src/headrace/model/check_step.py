@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from headrace.model.file_step import ORIGIN_COLUMNS, PROBLEM, UNREADABLE_COLUMNS, FileStep
 from headrace.model.rejecting import check_on_fail
-from headrace.model.sql_facts import SqlFacts, sql_facts
+from headrace.model.sql_facts import SqlFacts
 from headrace.model.sql_tokens import names_window
 from headrace.model.step import Step, as_names, as_span
 
@@ -155,4 +155,4 @@ class ReadableStep(CheckStep):
 
 
 def facts_of(*conditions: str) -> SqlFacts:
-    return sql_facts("select " + ", ".join(f"({condition}\n)" for condition in conditions))
+    return SqlFacts("select " + ", ".join(f"({condition}\n)" for condition in conditions))

@@ -1,22 +1,23 @@
-"""What a query reads and what kind of query it is, told from its tokens."""
+"""Says what a query reads and what kind of query it is.
 
-from dataclasses import dataclass, field
+The tokens answer where they leave no doubt, so that parsing a DAG or a run with nothing new seldom imports DuckDB.
+A word that may be either a name or syntax is settled by DuckDB's syntax tree.
+"""
+
+from functools import cached_property
 from itertools import pairwise
 
-from headrace.model.sql_tokens import Token, tokens
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from headrace.model.sql_tables import RESHAPES, STARTS_QUERY, table_references
+from headrace.model.sql_tokens import significant_tokens, word_set
+from headrace.model.sql_tree import Node, called, nodes, syntax_tree
 
 # A test compares these lists with DuckDB's own catalogue.
-FLOAT_SUMS = _words(
+FLOAT_SUMS = word_set(
     "sum avg mean fsum favg kahan_sum sumkahan product geomean geometric_mean weighted_avg wavg corr covar_pop "
     "covar_samp entropy kurtosis kurtosis_pop sem skewness stddev stddev_pop stddev_samp var_pop var_samp "
     "variance regr_avgx regr_avgy regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy"
 )
-AGGREGATES = FLOAT_SUMS | _words(
+AGGREGATES = FLOAT_SUMS | word_set(
     "any_value approx_count_distinct approx_quantile approx_top_k arbitrary arg_max arg_max_null argmax argmin "
     "arg_max_nulls_last arg_min arg_min_null arg_min_nulls_last array_agg bit_and bit_or bit_xor bitstring_agg "
     "bool_and bool_or combine_aggr count count_if count_star countif decimal_average first group_concat "
@@ -24,136 +25,119 @@ AGGREGATES = FLOAT_SUMS | _words(
     "mad max max_by median min min_by mode quantile quantile_cont quantile_disc regr_count reservoir_quantile "
     "string_agg sum_no_overflow variant_group_array variant_group_object"
 )
-VOLATILE_FUNCTIONS = _words(
+VOLATILE_FUNCTIONS = word_set(
     "age ago current_localtime current_localtimestamp gen_random_uuid get_current_time get_current_timestamp "
     "now random today transaction_timestamp uuid uuidv4 uuidv7"
 )
-VOLATILE_WORDS = _words(
-    "current_date current_time current_timestamp localtime localtimestamp sample tablesample"
+CLOCK_NAMES = word_set("current_date current_time current_timestamp localtime localtimestamp")
+_SAMPLING = word_set("sample tablesample")
+# These cannot be names unless they are quoted or follow a dot or AS.
+_RESERVED_ACROSS_ROWS = word_set(
+    "group having qualify limit offset fetch join union intersect pivot pivot_wider summarize describe"
 )
-_PURE_TABLE_FUNCTIONS = _words("generate_series json_each json_tree range repeat unnest")
-_RESHAPES = _words("pivot unpivot pivot_wider pivot_longer summarize describe")
-_SET_OPERATIONS = _words("union intersect except")
-_CLAUSES = _SET_OPERATIONS | _words("select where group having order limit offset qualify window values")
-_ACROSS_ROWS = (
-    _RESHAPES - {"unpivot"} | _SET_OPERATIONS | _words("group having over limit offset fetch qualify")
-)
-_STARTS_QUERY = _RESHAPES | _words("select from with values table")
-_FROM_IS_AN_ARGUMENT = _words("extract trim substring overlay")
-_NOTHING = Token("", "")
+_MAYBE_ACROSS_ROWS = _SAMPLING | word_set("distinct except over with")
 
 
-@dataclass(frozen=True)
 class SqlFacts:
-    tables: tuple[str, ...]
-    identifiers: frozenset[str]
-    """Every name in the query, in lower case."""
-    all_columns: bool
-    """It may read columns that it does not name."""
-    volatile: bool
-    """The same inputs may give other rows."""
-    row_wise: bool
-    """It only selects and filters one table, so each part of the input can be run alone."""
-    sums: bool
-    is_query: bool
-    """It is one statement, and one that reads."""
+    """Describes one query in DuckDB's dialect."""
 
+    def __init__(self, sql: str) -> None:
+        self.sql = sql
+        found = significant_tokens(sql)
+        pairs = list(pairwise(found))
+        self._references = table_references(found)
+        self._words = {token.word for token in found}
+        self._calls = {before.identifier.lower() for before, token in pairs if token.word == "("}
+        star = any(
+            token.word == "*" and before.word in ("select", "distinct", "all", ",", ".")
+            for before, token in pairs
+        )
+        self.tables = tuple(dict.fromkeys(self._references.names))
+        self.identifiers = frozenset(token.identifier.lower() for token in found)
+        """Holds every name in the query, in lower case."""
+        self.all_columns = (
+            star or "select" not in self._words or "columns" in self._calls or bool(self._words & RESHAPES)
+        )
+        """Says whether it may read columns that it does not name."""
+        self.sums = bool(self._calls & FLOAT_SUMS)
+        """Says whether it may add up floats."""
+        self.is_query = (
+            bool(found)
+            and found[0].word in STARTS_QUERY | {"("}
+            and not any(before.word == ";" != token.word for before, token in pairs)
+        )
+        """Says whether it is one statement, and one that reads."""
 
-@dataclass
-class _Scope:
-    """What is known inside one pair of brackets."""
-
-    opened_by: str = ""
-    at_start: bool = True
-    in_from: bool = False
-    in_with: bool = False
-    recursive: bool = False
-    defining: str = ""
-    defined: set[str] = field(default_factory=set)
-
-
-def sql_facts(sql: str) -> SqlFacts:
-    found = [token for token in tokens(sql) if token.kind != "space"]
-    pairs = list(pairwise([_NOTHING, *found]))
-    words = {token.word for before, token in pairs if before.word != "."}
-    calls = {before.identifier.lower() for before, token in pairs if token.word == "("}
-    tables, reads_outside = _tables(found)
-    star = any(
-        token.word == "*" and before.word in ("select", "distinct", "all", ",", ".")
-        for before, token in pairs
-    )
-    distinct = any(before.word == "select" and token.word == "distinct" for before, token in pairs)
-    return SqlFacts(
-        tables=tuple(dict.fromkeys(tables)),
-        identifiers=frozenset(token.identifier.lower() for token in found),
-        all_columns=star or "select" not in words or "columns" in calls or bool(words & _RESHAPES),
-        volatile=reads_outside or bool(calls & VOLATILE_FUNCTIONS or words & VOLATILE_WORDS),
-        row_wise=len(tables) == 1
-        and not (reads_outside or distinct or calls & AGGREGATES or words & _ACROSS_ROWS)
-        and not words & {"join", "with", "sample", "tablesample", "exists"}
-        and sum(token.word == "select" for token in found) <= 1,
-        sums=bool(calls & FLOAT_SUMS),
-        is_query=bool(found)
-        and found[0].word in _STARTS_QUERY | {"("}
-        and not any(before.word == ";" != token.word for before, token in pairs),
-    )
-
-
-def _tables(found: list[Token]) -> tuple[list[str], bool]:
-    """The names that stand where a table does, and whether the query also reads files or the system."""
-    tables, reads_outside, expecting = [], False, False
-    scopes = [_Scope()]
-    padded = [_NOTHING, _NOTHING, *found, _NOTHING, _NOTHING]
-    for index, token in enumerate(found, 2):
-        scope, word = scopes[-1], token.word
-        before, after = padded[index - 1].word, padded[index + 1].word
-        if word in ("(", "[", "{"):
-            scope.at_start = scope.in_with
-            scopes.append(_Scope(opened_by=before, in_from=expecting))
-        elif word in (")", "]", "}"):
-            scopes, expecting = scopes[:-1] or scopes, False
-        elif scope.in_with and _in_with_clause(scope, token, before):
-            pass
-        elif expecting and word not in _STARTS_QUERY:
-            if expecting := word in ("lateral", ":") or after == ":":
-                continue
-            scope.at_start = False
-            name = token.identifier + (f".{padded[index + 2].identifier}" if after == "." else "")
-            if after == "(" or not name:
-                reads_outside |= word not in _PURE_TABLE_FUNCTIONS
-            elif not any(name.lower() in outer.defined for outer in scopes):
-                tables.append(name)
-        elif before not in (".", "as") or word in (",", "from"):
-            expecting = _starts_table(scope, word, before, padded[index - 2].word)
-    return tables, reads_outside
-
-
-def _in_with_clause(scope: _Scope, token: Token, before: str) -> bool:
-    """Notes the names that WITH defines. One hides a step only after its own definition."""
-    if token.word == "recursive":
-        scope.recursive = True
-    elif before in ("with", "recursive", ","):
-        scope.defining = token.identifier.lower()
-    scope.in_with = token.word not in _STARTS_QUERY or before != ")"
-    if scope.recursive or token.word == "," or not scope.in_with:
-        scope.defined.add(scope.defining)
-    return scope.in_with
-
-
-def _starts_table(scope: _Scope, word: str, before: str, earlier: str) -> bool:
-    """Follows the clauses of one scope, and says whether a table comes next."""
-    at_start, scope.at_start = scope.at_start, word in _SET_OPERATIONS
-    if word == "from":
-        compares = before == "distinct" and earlier in ("is", "not")
-        if compares or scope.opened_by in _FROM_IS_AN_ARGUMENT:
+    @cached_property
+    def volatile(self) -> bool:
+        """Say whether the same inputs may give other rows."""
+        if self._references.reads_outside:
+            return True
+        if not (self.may_call_volatile or self._words & _SAMPLING):
             return False
-        scope.in_from = True
-        return True
-    if word in _CLAUSES:
-        scope.in_from, scope.opened_by = False, ""
-    elif at_start and word in _STARTS_QUERY:
-        scope.in_from, scope.in_with, scope.at_start = False, word == "with", True
-        return word != "with"
-    elif at_start and word in ("all", "distinct", "by", "name"):
-        scope.at_start = True
-    return word == "join" or (word == "," and scope.in_from)
+        tree = syntax_tree(self.sql)
+        return not tree or any(is_volatile(node) or node.get("sample") for node in nodes(tree))
+
+    @property
+    def may_call_volatile(self) -> bool:
+        """Say whether the query has a word that could read the clock or give a random value."""
+        return bool(self._calls & VOLATILE_FUNCTIONS or self.identifiers & CLOCK_NAMES)
+
+    @cached_property
+    def row_wise(self) -> bool:
+        """Say whether it only selects from and filters one table, so each part of the input can be run alone."""
+        names, is_nested, reads_outside = self._references
+        if len(names) != 1 or reads_outside or self._words & _RESERVED_ACROSS_ROWS:
+            return False
+        if not (is_nested or self._calls & AGGREGATES or self._words & _MAYBE_ACROSS_ROWS):
+            return True
+        tree = syntax_tree(self.sql)
+        return tree is not None and is_row_wise(tree)
+
+
+class SparkSqlFacts(SqlFacts):
+    """Describes a query in Spark's dialect. Spark's functions are not known here, so it may do anything."""
+
+    volatile = True
+    row_wise = False
+
+
+def is_volatile(node: Node) -> bool:
+    """Say whether one node of a syntax tree reads the clock or gives a random value."""
+    if node.get("class") == "COLUMN_REF":
+        # DuckDB reads the clock for such a name unless the input has that column, which is not known here.
+        return ".".join(node["column_names"]).lower() in CLOCK_NAMES
+    if called(node) == "age":  # With two arguments, it does not count from today.
+        return len(node["arguments"]) < 2
+    return called(node) in VOLATILE_FUNCTIONS | CLOCK_NAMES
+
+
+def is_row_wise(tree: Node) -> bool:
+    """Say whether each row of a query over one table comes from one row of that table."""
+    return _selects_from_table(tree) and not any(map(_works_across_rows, nodes(tree)))
+
+
+def _selects_from_table(node: Node) -> bool:
+    """Say whether a table is reached through FROM clauses alone, and not inside an expression."""
+    match node["type"]:
+        case "SELECT_NODE":
+            return _selects_from_table(node["from_table"])
+        case "SUBQUERY":
+            return _selects_from_table(node["subquery"]["node"])
+        case "PIVOT":
+            return bool(node["unpivot_names"]) and _selects_from_table(node["source"])
+        case "JOIN":  # A comma before unnest(), range() or VALUES.
+            return node["is_implicit"] and any(_selects_from_table(node[side]) for side in ("left", "right"))
+    return bool(node["type"] == "BASE_TABLE")
+
+
+def _works_across_rows(node: Node) -> bool:
+    return bool(
+        called(node) in AGGREGATES
+        or node.get("class") == "WINDOW"
+        or node.get("type") == "SET_OPERATION_NODE"
+        or node.get("aggregate_handling") == "FORCE_AGGREGATES"
+        or node.get("cte_map", {}).get("map")
+        or any(node.get(clause) for clause in ("sample", "group_sets", "having", "qualify"))
+        or any(modifier["type"] != "ORDER_MODIFIER" for modifier in node.get("modifiers", ()))
+    )

@@ -1,12 +1,13 @@
 """The `sql` step."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from headrace.model.sql_facts import SqlFacts, sql_facts
-from headrace.model.sql_tokens import names_window, tokens
+from headrace.model.sql_facts import SparkSqlFacts, SqlFacts
+from headrace.model.sql_tokens import TEMPLATE, names_window, tokens
 from headrace.model.step import Step
 
 
@@ -32,10 +33,9 @@ class SqlStep(Step):
 
     @cached_property
     def facts(self) -> SqlFacts:
-        if self.dialect == "duckdb":
-            return sql_facts(self.sql)
-        # Spark's functions are not known here, so it may do anything.
-        return replace(sql_facts(_respelled(self.sql)), volatile=True, row_wise=False)
+        return (
+            SqlFacts(self.sql) if self.dialect == "duckdb" else SparkSqlFacts(_with_standard_quotes(self.sql))
+        )
 
     def reads(self) -> tuple[str, ...]:
         return self.facts.tables
@@ -53,9 +53,10 @@ class SqlStep(Step):
         return super().settings() | {"query": self.sql}
 
 
-def _respelled(spark_sql: str) -> str:
-    """With standard quotes, and no text, so that the steps it reads can be told."""
+def _with_standard_quotes(spark_sql: str) -> str:
+    """Rewrite Spark SQL with standard quotes and only the templates of its strings, so that it can be analysed."""
     parts = []
     for kind, text in tokens(spark_sql, backslash_escapes=True):
-        parts.append("''" if kind in ("string", "raw") else text.replace("`", '"'))
+        is_string = kind in ("string", "raw")
+        parts.append(f"'{''.join(re.findall(TEMPLATE, text))}'" if is_string else text.replace("`", '"'))
     return "".join(parts)

@@ -14,7 +14,7 @@ from headrace.model.context import Context
 from headrace.model.errors import DataError, PipelineError, did_you_mean
 
 PARAMETERS = ("start", "end", "now")
-_TEMPLATE = r"\{\{\s*[A-Za-z_(][^{}]*\}\}"
+TEMPLATE = r"\{\{\s*[A-Za-z_(][^{}]*\}\}"
 WINDOW_TEMPLATE = re.compile(
     r"\{\{[^}]*(?<![.\w'\"])(ds|ts|start|end|data_interval_\w+|logical_date)(_nodash)?\b"
 )
@@ -52,6 +52,10 @@ class StandardDialect:
         return standard_literal(value)
 
 
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 class Token(NamedTuple):
     kind: str
     text: str
@@ -74,17 +78,17 @@ def _pattern(backslash_escapes: bool) -> re.Pattern[str]:
         kinds = {
             "space": r"\s+|(?:--|\#)[^\r\n]*|/\*.*?\*/",
             "raw": r"[rRbB]{1,2}(?:'[^']*'|\"[^\"]*\")|'{3}.+?'{3}|\"{3}.+?\"{3}",
-            "string": "|".join(rf"{q}(?:\\.|{_TEMPLATE}|[^{q}\\]|{q}{q})*{q}" for q in "'\""),
-            "name": rf"`(?:{_TEMPLATE}|[^`]|``)*`",
+            "string": "|".join(rf"{q}(?:\\.|{TEMPLATE}|[^{q}\\]|{q}{q})*{q}" for q in "'\""),
+            "name": rf"`(?:{TEMPLATE}|[^`]|``)*`",
         }
     else:
         kinds = {
             "space": r"\s+|--[^\r\n]*|/\*",
             "raw": r"[eE]'(?:[^'\\]|\\.|'')*'|\$(?P<tag>[^\W\d]\w*|)\$.*?\$(?P=tag)\$",
-            "string": rf"'(?:{_TEMPLATE}|[^']|'')*'",
-            "name": rf'"(?:{_TEMPLATE}|[^"]|"")*"',
+            "string": rf"'(?:{TEMPLATE}|[^']|'')*'",
+            "name": rf'"(?:{TEMPLATE}|[^"]|"")*"',
         }
-    kinds |= {"template": _TEMPLATE, "parameter": r"\$\w+", "word": r"\w[\w$]*", "symbol": r"::|."}
+    kinds |= {"template": TEMPLATE, "parameter": r"\$\w+", "word": r"\w[\w$]*", "symbol": r"::|."}
     return re.compile("|".join(f"(?P<{kind}>{rule})" for kind, rule in kinds.items()), re.DOTALL)
 
 
@@ -94,6 +98,23 @@ def tokens(sql: str, backslash_escapes: bool = False) -> Iterator[Token]:
         end = _end_of_comment(sql, position) if match[0] == "/*" else match.end()
         yield Token(match.lastgroup or "", sql[position:end])
         position = end
+
+
+def significant_tokens(sql: str) -> list[Token]:
+    """Return the tokens without spaces and comments. A keyword that is used as a name comes back quoted."""
+    found = [token for token in tokens(sql) if token.kind != "space"]
+    words = ["", "", *(token.word for token in found), ""]
+    for place, token in enumerate(found):
+        earlier, before, word, after = words[place : place + 4]
+        is_name = (
+            (before == "." and not earlier[:1].isdigit())  # The dot of `1.` belongs to the number.
+            or (before == "as" and after != "(")
+            or (word == "values" and after != "(")
+            or (word == "recursive" and after in ("as", "("))
+        )
+        if token.kind == "word" and is_name:
+            found[place], words[place + 2] = Token("name", f'"{token.text}"'), ""
+    return found
 
 
 def _end_of_comment(sql: str, start: int) -> int:
@@ -129,7 +150,7 @@ def _bound(token: Token, dialect: Dialect, context: Context) -> str:
         return dialect.literal(getattr(context.values, name))
     if kind == "template":
         return f" {dialect.literal(context.render(text))} "
-    if kind == "space" or not re.search(_TEMPLATE, text):
+    if kind == "space" or not re.search(TEMPLATE, text):
         return text
 
     def fill(match: re.Match[str]) -> str:
@@ -145,4 +166,4 @@ def _bound(token: Token, dialect: Dialect, context: Context) -> str:
         return value
 
     escapes = r"\\.|" if dialect.backslash_escapes else ""
-    return re.sub(escapes + _TEMPLATE, fill, text)
+    return re.sub(escapes + TEMPLATE, fill, text)

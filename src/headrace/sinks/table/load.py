@@ -1,16 +1,16 @@
 """A load step as it applies to one run."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from headrace.model.column_origins import is_summed, varies_by_run
+from headrace.model.column_origins import summed_columns, varying_columns
 from headrace.model.context import Context
 from headrace.model.definition import definition_hash
 from headrace.model.digest import digest
 from headrace.model.fingerprint import Fingerprint
 from headrace.model.graph import Graph
 from headrace.model.load_step import LoadStep
-from headrace.model.sql_step import SqlStep
 from headrace.model.table_step import TableStep
 from headrace.state.periods import window_name
 from headrace.state.receipts import Offer
@@ -118,11 +118,15 @@ class Load:
         return any(self.context.connection(step.conn).kind == "postgres" for step in tables)
 
     def is_summed(self, column: str) -> bool:
-        return is_summed(column, self._queries)
+        return column in self._summed
 
     def varies_by_run(self, column: str) -> bool:
-        return varies_by_run(column, self._queries)
+        return column in self._varying
 
-    @property
-    def _queries(self) -> list[str]:
-        return [step.sql for step in self.graph.lineage(self.step) if isinstance(step, SqlStep)]
+    @cached_property
+    def _summed(self) -> Container[str]:
+        return summed_columns(self.graph, self.step)
+
+    @cached_property
+    def _varying(self) -> Container[str]:
+        return varying_columns(self.graph, self.step)
