@@ -29,8 +29,7 @@ constraints: $(BIN)/uv
 		--no-header --no-annotate --upgrade --quiet --output-file constraints.txt
 
 $(BIN)/uv:
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	bash scripts/create_venv.sh $(PYTHON)
 
 .venv/has-base: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable ".[reports]"

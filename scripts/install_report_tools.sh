@@ -2,6 +2,7 @@
 # Installs what the web_analytics tests run: R with ggplot2, Apache Beam, rclone, and a validator for pod specs.
 # Beam pins its own pyarrow, so it gets an environment of its own in .servers/ (or $HEADRACE_TEST_SERVERS).
 set -euo pipefail
+source "$(dirname "$0")/apt.sh"
 
 PACKAGES=(apache-beam==2.79.0 kubernetes-validate==1.37.0)
 
@@ -20,11 +21,5 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$root ${PACKAGES[*]}" ]; then
     echo "$root ${PACKAGES[*]}" >"$stamp"
 fi
 
-if [ "$(dpkg-query -Wf '${db:Status-Status} ' r-cran-ggplot2 rclone 2>/dev/null)" != "installed installed " ]; then
-    echo "Installing R, ggplot2 and rclone"
-    sudo=$([ "$(id -u)" = 0 ] || echo sudo)
-    $sudo apt-get update -qq
-    $sudo env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq --no-install-recommends r-cran-ggplot2 rclone fonts-dejavu-core >/dev/null
-fi
+apt_install r-cran-ggplot2 rclone fonts-dejavu-core
 ln -sf /usr/bin/Rscript /usr/bin/rclone "$root/bin/"

@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Installs the servers that the tests start. Debian 12 or Ubuntu, on x86_64 or aarch64.
+# Installs the servers that the tests start. Debian or Ubuntu, on x86_64 or aarch64.
 # Everything but apt's packages goes into .servers/ (or $HEADRACE_TEST_SERVERS), where bin/ holds one
 # launcher a server and data/ the initialised folders that the tests copy.
 set -euo pipefail
+source "$(dirname "$0")/apt.sh"
 
 MYSQL=mysql-server=8.4.2
 MONGODB=mongodb=8.0.23
@@ -12,15 +13,6 @@ BIGQUERY=(local-bigquery==0.3.2 sqlglot==30.41.0 duckdb==1.5.5 duckdb-extension-
 
 root=$(realpath -m "${HEADRACE_TEST_SERVERS:-$(dirname "$0")/../.servers}")
 arch=$(uname -m)
-
-die() {
-    echo "install_servers: $*" >&2
-    exit 1
-}
-
-as_root() {
-    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
-}
 
 # once NAME FUNCTION ARGS...: calls the function, unless it has already succeeded with these arguments.
 once() {
@@ -49,34 +41,25 @@ postgres_folder() {
 
 # The distribution's release pins these. MariaDB's "core" and Redis's "tools" hold the servers without services.
 apt_packages() {
-    local wanted=(mariadb-server-core mariadb-client-core redis-tools curl jq) missing=() package
+    local wanted=(mariadb-server-core mariadb-client-core redis-tools ca-certificates curl jq)
     [ "$arch" = aarch64 ] && wanted+=(qemu-user libc6-amd64-cross)
-    for package in "${wanted[@]}"; do
-        [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
-    done
-    postgres_folder >/dev/null || missing+=(postgresql)
-    [ ${#missing[@]} = 0 ] && return
+    apt_install "${wanted[@]}"
+    postgres_folder >/dev/null || install_postgres
+}
 
-    echo "Installing ${missing[*]}"
-    # PostgreSQL's package would create a cluster and start it, now and at every boot.
-    local no_cluster=/etc/postgresql-common/createcluster.d/headrace.conf status=0
-    as_root apt-get update -qq
+# PostgreSQL's package would create a cluster and start it, now and at every boot.
+install_postgres() (
+    no_cluster=/etc/postgresql-common/createcluster.d/headrace.conf
+    require_apt postgresql
     as_root mkdir -p "${no_cluster%/*}"
     echo 'create_main_cluster = false' | as_root tee "$no_cluster" >/dev/null
-    # --no-remove: stop rather than replace a MySQL that is already installed.
-    as_root env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq --no-install-recommends --no-remove "${missing[@]}" >/dev/null || status=$?
-    as_root rm "$no_cluster"
-    return $status
-}
+    trap 'as_root rm "$no_cluster"' EXIT
+    apt_install postgresql
+)
 
 # conda_env NAME PLATFORM PACKAGES...
 conda_env() {
-    command -v micromamba >/dev/null ||
-        die "micromamba is not on PATH. Install it as the Mamba project's documentation says, then run this again."
-    rm -rf "${root:?}/$1"
-    CONDA_OVERRIDE_GLIBC=2.36 micromamba create --quiet --yes --prefix "$root/$1" \
-        --override-channels --channel conda-forge --platform "$2" "${@:3}"
+    "$(dirname "$0")/../.venv/bin/python" "$(dirname "$0")/conda_env.py" "$root/$1" "${@:2}"
 }
 
 # conda_server NAME PROGRAM PACKAGE. Not every mirror has aarch64 builds of these, so there x86_64 is emulated.

@@ -10,9 +10,17 @@ import duckdb
 from click.testing import CliRunner
 
 from headrace.cli import headrace
+from tests.servers.installation import skip_outside_ci
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 HEADRACE = str(Path(sys.executable).with_name("headrace"))
+
+
+def real_input(name):
+    """Return the path of a public file or folder that is kept outside the repository."""
+    if not (DATA / name).exists():
+        skip_outside_ci(f"The real input {DATA / name} is missing. It is not part of the repository.")
+    return DATA / name
 
 
 class Project:

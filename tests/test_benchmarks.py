@@ -13,6 +13,7 @@ from benchmarks.race import differences, race, ready
 from benchmarks.timing import Command, FailedError
 from benchmarks.tools import TOOLS
 from benchmarks.workloads import PARTS, WORKLOADS
+from tests.project import real_input
 
 pytestmark = pytest.mark.xdist_group("benchmarks")
 
@@ -25,6 +26,8 @@ def lab(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [one.name for one in PARTS["core"] if one.target != "mongodb"])
 def test_headrace_leaves_the_expected_rows(lab, name):
+    if name == "county-cases":
+        real_input("county_cases")
     result = race(replace(WORKLOADS[name], rows=100, rounds=1), ["headrace"], lab)["headrace"]
     assert (result.error, result.wrong, len(result.seconds)) == ("", [], 1)
 

@@ -10,7 +10,7 @@ from headrace import Pipeline
 from headrace.model.errors import DataError, PipelineError, StepError
 from tests.api.conftest import ids, items, read
 from tests.api.web import Reply
-from tests.project import DATA
+from tests.project import real_input
 
 ALL = list(range(25))
 
@@ -25,7 +25,7 @@ def nested(path, value):
 
 
 def test_githubs_recorded_pages_load_with_no_option(project, web):
-    recorded = json.loads((DATA / "everyday/github_issues_5pages.json").read_text())
+    recorded = json.loads(real_input("everyday/github_issues_5pages.json").read_text())
     pages = {
         page["path"]: Reply(
             page["response"],

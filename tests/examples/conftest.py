@@ -6,7 +6,7 @@ import pytest
 
 from headrace.cli.init import EXAMPLES, make_project
 from headrace.examples.samples import DOTENV
-from tests.project import DATA
+from tests.project import real_input
 
 
 @pytest.fixture
@@ -19,7 +19,8 @@ def examples(project):
 @pytest.fixture
 def web():
     """The joke API, ten at a time and with ids that shift, and the log."""
-    jokes = json.loads((DATA / "jokes/index.json").read_text(encoding="utf-8"))
+    jokes = json.loads(real_input("jokes/index.json").read_text(encoding="utf-8"))
+    log = real_input("log_levels/ibm_rsvp_sample.log").read_bytes()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -28,7 +29,7 @@ def web():
                 ten = [jokes[n % len(jokes)] | {"id": n} for n in range(start, server.served)]
                 body = json.dumps(ten).encode()
             else:
-                body = (DATA / "log_levels/ibm_rsvp_sample.log").read_bytes()
+                body = log
             self.send_response(200)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

@@ -5,9 +5,8 @@ from collections import Counter
 from datetime import datetime, timedelta
 from random import Random
 
-from tests.project import DATA
+from tests.project import real_input
 
-COUNTY_FILES = [DATA / f"county_cases/datelazi_{name}.json" for name in ("2020-04", "2020-11", "2021-10-10")]
 EVENT_COLUMNS = ("createTime", "eventId", "actionValue1", "actionValue5", "actionValue6")
 BET_TABLES = {
     "sport_transaction_result": ("event_date", "sport_code", "sum_of_success", "sum_of_fail"),
@@ -15,6 +14,10 @@ BET_TABLES = {
     "transaction_success_rate": ("event_date", "sum_of_success", "sum_of_fail", "success_rate"),
     "transaction_error_count": ("event_date", "error_code", "sum_of_error", "error_rate"),
 }
+
+
+def county_files():
+    return [real_input(f"county_cases/datelazi_{name}.json") for name in ("2020-04", "2020-11", "2021-10-10")]
 
 
 def county_diffs(file):

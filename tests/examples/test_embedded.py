@@ -6,8 +6,8 @@ import json
 import duckdb
 import pyarrow as pa
 
-from tests.examples.expected import COUNTY_FILES, EVENT_COLUMNS, bet_events, bet_tables, by_day, county_diffs
-from tests.project import DATA
+from tests.examples.expected import EVENT_COLUMNS, bet_events, bet_tables, by_day, county_diffs, county_files
+from tests.project import real_input
 
 
 def _county_rows(project):
@@ -17,10 +17,10 @@ def _county_rows(project):
 
 
 def test_county_cases_catches_up_file_by_file(examples):
-    for file in COUNTY_FILES:
+    for file in county_files():
         examples.variable("county_cases_url", file)
         examples.cli("run", "county_cases")
-        if file != COUNTY_FILES[0]:
+        if file != county_files()[0]:
             assert _county_rows(examples) == county_diffs(file)
     rows = _county_rows(examples)
     assert (len(rows), len(rows["2021-04-08"]), rows["2021-04-08"]["ab"]) == (556, 43, 104)
@@ -48,7 +48,8 @@ def test_log_levels_and_its_consumer(examples, web):
     assert "INFO 147\nTRACE 119\nEVENT 13\nPROTERR 1\n" in examples.cli("run", "log_levels").output
     [cleaned] = examples.lake.glob("logs/*/cleaned.txt")
     assert (
-        cleaned.read_bytes().splitlines() == (DATA / "log_levels/log_cleaned.txt").read_bytes().splitlines()
+        cleaned.read_bytes().splitlines()
+        == real_input("log_levels/log_cleaned.txt").read_bytes().splitlines()
     )
     examples.cli("run", "log_summary")
     assert examples.sql("select lines, share from log_shares where level = 'INFO'") == [(147, 147 / 280)]

@@ -8,12 +8,12 @@ import pytest
 
 from tests.examples.expected import (
     BET_TABLES,
-    COUNTY_FILES,
     EVENT_COLUMNS,
     bet_events,
     bet_tables,
     by_day,
     county_diffs,
+    county_files,
 )
 from tests.stores.matrix import make_target, on
 
@@ -24,10 +24,10 @@ def test_county_cases_from_s3(examples, s3, request, store):
     examples.connection("county_db", target.conn)
     examples.connection("aws_default", s3.json)
     examples.variable("county_cases_url", f"s3://{s3.name}/latestData.json")
-    for file in COUNTY_FILES:
+    for file in county_files():
         s3.put("latestData.json", file.read_bytes())
         examples.cli("run", "county_cases")
-    assert by_day(target.records("county_cases")) == county_diffs(COUNTY_FILES[-1])
+    assert by_day(target.records("county_cases")) == county_diffs(county_files()[-1])
     assert "nothing new" in examples.cli("run", "county_cases").output
 
 

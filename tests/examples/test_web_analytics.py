@@ -9,7 +9,7 @@ from collections import Counter
 import pyarrow.parquet as pq
 import pytest
 
-from tests.project import DATA
+from tests.project import real_input
 from tests.reports.receivers import slack
 from tests.servers import installation
 from tests.stores.targets.bigquery import BigQuery
@@ -17,7 +17,6 @@ from tests.stores.targets.bigquery import BigQuery
 __all__ = ["slack"]
 pytestmark = pytest.mark.xdist_group("bigquery")
 
-SAMPLE = DATA / "web_analytics/ga_sample.parquet"
 DAY = ("--start", "2017-08-01")
 
 
@@ -25,8 +24,12 @@ def tally(text):
     return {row["path"]: int(row["hits"]) for row in csv.DictReader(io.StringIO(text))}
 
 
+def sample():
+    return pq.read_table(real_input("web_analytics/ga_sample.parquet"))
+
+
 def expected():
-    return tally((DATA / "web_analytics/ga_page_tally.csv").read_text(encoding="utf-8"))
+    return tally(real_input("web_analytics/ga_page_tally.csv").read_text(encoding="utf-8"))
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +37,7 @@ def dataset(bigquery_server):
     """The sample's day, and a table on either side of it that a day's run must not count."""
     from google.cloud.bigquery import LoadJobConfig, ParquetOptions
 
-    dataset, sessions = bigquery_server.fresh(), pq.read_table(SAMPLE)
+    dataset, sessions = bigquery_server.fresh(), sample()
     config = LoadJobConfig(source_format="PARQUET")
     config.parquet_options = ParquetOptions.from_api_repr({"enableListInference": True})
     for day, rows in [("20170731", sessions[:3]), ("20170801", sessions), ("20171101", sessions[:3])]:
@@ -80,7 +83,7 @@ def test_r_draws_the_chart(analytics, monkeypatch):
 def test_referrers_reach_cloud_storage_as_csv_and_json(analytics, gcs):
     analytics.variable("web_exports", gcs.url)
     analytics.cli("run", "web_referrers", *DAY)
-    hits = [hit for session in pq.read_table(SAMPLE, columns=["hits"])["hits"].to_pylist() for hit in session]
+    hits = [hit for session in sample()["hits"].to_pylist() for hit in session]
     counts = Counter((hit["referer"], hit["page"]["hostname"]) for hit in hits)
     as_json = json.loads(gcs.get("referrers/2017-08-01.json"))
     as_csv = csv.DictReader(io.StringIO(gcs.get("referrers/2017-08-01.csv").decode()))
@@ -95,7 +98,7 @@ def test_the_summary_is_mailed_with_a_table_and_an_attachment(analytics, smtp):
     [mail] = smtp.mails
     assert mail.recipients == ["ana@example.com", "bo@example.com"]
     html = mail.message.get_body("html").get_content()
-    channel, sessions = Counter(pq.read_table(SAMPLE)["channelGrouping"].to_pylist()).most_common(1)[0]
+    channel, sessions = Counter(sample()["channelGrouping"].to_pylist()).most_common(1)[0]
     assert ">2,556<" in html and f">{channel}</td>" in html and f">{sessions:,}</td>" in html
     [attachment] = mail.message.iter_attachments()
     assert attachment.get_filename() == "pages-2017-08-01.csv"

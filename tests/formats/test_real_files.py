@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from headrace.rows.types import quoted
-from tests.project import DATA
+from tests.project import DATA, real_input
 
 SPECTRUM = sorted((DATA / "csv-spectrum" / "csvs").glob("*.csv"))
 PARQUET = sorted((DATA / "parquet-testing").glob("*.parquet"))
@@ -22,6 +22,12 @@ EVERYDAY = {
 SOURCES = [(path, {}) for path in SPECTRUM + PARQUET] + [
     (DATA / "everyday" / name, options) for name, options in EVERYDAY.items()
 ]
+
+
+@pytest.fixture(autouse=True)
+def real_inputs():
+    for folder in ("csv-spectrum", "parquet-testing", "everyday", "county_cases"):
+        real_input(folder)
 
 
 def everyday(files, name):

@@ -4,7 +4,6 @@
 dataset or folder on it, with `.url` and `.json`: see `connection.Connection`.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -25,7 +24,7 @@ from . import redis as _redis
 from . import s3 as _s3
 from . import sftp as _sftp
 from . import smtp as _smtp
-from .installation import NotInstalledError
+from .installation import NotInstalledError, skip_outside_ci
 
 T = TypeVar("T")
 
@@ -43,10 +42,7 @@ def running(server: AbstractContextManager[T]) -> Iterator[T]:
         try:
             started = stack.enter_context(server)
         except (NotInstalledError, ModuleNotFoundError) as error:
-            message = f"{error}: `make test` installs the test servers"
-            if os.environ.get("CI"):
-                pytest.fail(message, pytrace=False)
-            pytest.skip(message)
+            skip_outside_ci(f"{error}: `make test` installs the test servers")
         yield started
 
 

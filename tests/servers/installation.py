@@ -4,12 +4,22 @@ import os
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NoReturn
+
+import pytest
 
 ROOT = Path(os.environ.get("HEADRACE_TEST_SERVERS") or Path(__file__).parents[2] / ".servers").absolute()
 
 
 class NotInstalledError(Exception):
     pass
+
+
+def skip_outside_ci(reason: str) -> NoReturn:
+    """Skip a test for want of something that it needs. CI must have everything, so there the test fails."""
+    if os.environ.get("CI"):
+        pytest.fail(reason, pytrace=False)
+    pytest.skip(reason)
 
 
 def program(name: str) -> Path:

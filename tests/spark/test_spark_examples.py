@@ -12,8 +12,8 @@ import pytest
 
 from tests.airflow.conftest import headrace
 from tests.examples import test_embedded
-from tests.examples.expected import COUNTY_FILES, by_day, county_diffs
-from tests.project import DATA
+from tests.examples.expected import by_day, county_diffs, county_files
+from tests.project import real_input
 from tests.servers.process import wait_until
 from tests.spark import servers
 from tests.spark.conftest import LOCAL, SMALL
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.xdist_group("spark")
 
 def require_county_cases(project):
     lines = project.cli("query", "from county_cases", "--format", "jsonl").stdout.splitlines()
-    assert by_day(map(json.loads, lines)) == county_diffs(COUNTY_FILES[-1])
+    assert by_day(map(json.loads, lines)) == county_diffs(county_files()[-1])
     assert len(lines) == 556
 
 
@@ -40,7 +40,7 @@ def test_county_cases_as_an_airflow_dag(examples):
     for file in (examples.path / "dags").glob("*.py"):
         if file.stem != "county_cases":
             file.unlink()
-    settings = {"AIRFLOW_CONN_SPARK": LOCAL, "AIRFLOW_VAR_COUNTY_CASES_URL": str(COUNTY_FILES[-1])}
+    settings = {"AIRFLOW_CONN_SPARK": LOCAL, "AIRFLOW_VAR_COUNTY_CASES_URL": str(county_files()[-1])}
     headrace(examples.path, "airflow", "dags", "test", "county_cases", **settings)
     require_county_cases(examples)
     assert not list(examples.lake.glob("_headrace/[rs][up]*/**/*.parquet"))
@@ -48,7 +48,7 @@ def test_county_cases_as_an_airflow_dag(examples):
 
 def test_web_analytics_through_spark_connect(examples):
     with duckdb.connect(examples.path / "samples/bigquery.duckdb") as db:
-        sample = DATA / "web_analytics/ga_sample.parquet"
+        sample = real_input("web_analytics/ga_sample.parquet")
         db.execute("create schema analytics")
         db.execute(
             f"create table analytics.\"ga_sessions_*\" as select *, date as _TABLE_SUFFIX from '{sample}'"
@@ -60,7 +60,7 @@ def test_web_analytics_through_spark_connect(examples):
     assert run.returncode == 0, output
     assert "Warning" not in output
     assert tally(examples.lake / "web/pages/2017-08-01.csv") == tally(
-        DATA / "web_analytics/ga_page_tally.csv"
+        real_input("web_analytics/ga_page_tally.csv")
     )
 
 
@@ -94,7 +94,7 @@ def test_county_cases_on_two_workers(on_cluster, monkeypatch):
         write(self, path)
 
     monkeypatch.setattr(DataFrameWriter, "parquet", noting)
-    on_cluster.variable("county_cases_url", COUNTY_FILES[-1])
+    on_cluster.variable("county_cases_url", county_files()[-1])
     on_cluster.cli("run", "county_cases")
     require_county_cases(on_cluster)
     [plan] = plans  # Both steps were one job.
