@@ -66,6 +66,8 @@ conda_env() {
 conda_server() {
     local emulator=()
     [ "$arch" = aarch64 ] && emulator=(qemu-x86_64 -L /usr/x86_64-linux-gnu -cpu max)
+    # MinIO's Go runtime crashes on the 48-bit addresses that QEMU 10 gives it. With no stack limit, Linux maps lower.
+    [ "$arch $1" = "aarch64 minio" ] && emulator=(prlimit --stack=unlimited "${emulator[@]}")
     conda_env "$1" linux-64 "$3"
     launcher "$1" "${emulator[@]}" "$root/$1/bin/$2"
 }
