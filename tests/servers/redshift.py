@@ -125,6 +125,7 @@ def _translated(sql: str, bucket: S3) -> str:
         bare = bare.replace("pg_catalog.pg_attribute", "stand_in.bound_attribute")
         bare = re.sub(r"(VIEW \w+) (AS .*) WITH NO SCHEMA BINDING", r"\1 WITH (security_barrier) \2", bare)
         bare = re.sub(r"COLLATE\((.*?), \0\d+\0\)", r"(\1)", bare)
+        bare = re.sub(r"(?i)\bJSON_SERIALIZE\b", "serialize_super", bare)  # PostgreSQL 17 reserves the name.
         if re.match(r"\s*(CREATE|ALTER)", bare, re.IGNORECASE):
             bare = re.sub(r"(?i)(?<=\S )(TEXT|VARCHAR)(?=\s*([,)]|NOT|DEFAULT|$))", "VARCHAR(256)", bare)
         return restored(re.sub(r"(?i)VARCHAR\(MAX\)", "VARCHAR(65535)", bare))

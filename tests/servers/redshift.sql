@@ -11,7 +11,7 @@ CREATE FUNCTION super_in(cstring) RETURNS super AS 'textin' LANGUAGE internal ST
 CREATE FUNCTION super_out(super) RETURNS cstring AS 'textout' LANGUAGE internal STRICT IMMUTABLE;
 CREATE TYPE super (INPUT = super_in, OUTPUT = super_out, LIKE = text);
 CREATE FUNCTION json_parse(varchar) RETURNS super RETURN $1::jsonb::text::super;
-CREATE FUNCTION json_serialize(super) RETURNS varchar RETURN $1::varchar;
+CREATE FUNCTION serialize_super(super) RETURNS varchar RETURN $1::varchar;
 
 CREATE FUNCTION varbyte_in(cstring) RETURNS varbyte AS 'textin' LANGUAGE internal STRICT IMMUTABLE;
 CREATE FUNCTION varbyte_out(varbyte) RETURNS cstring AS 'textout' LANGUAGE internal STRICT IMMUTABLE;
