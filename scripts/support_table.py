@@ -14,7 +14,7 @@ Every one is a source, and a target in all four modes. This page is generated fr
 _NOTES = """
 - A store that was tested against a stand-in or an emulator has **never been run against the real service**.
 - A MongoDB server that is not in a replica set has no transactions. It takes only keyed loads, readers can see one
-  midway, and a retry finishes it.
+  midway, and a retry finishes it. It refuses `p.transaction()`.
 - Where keys are not enforced, Headrace keeps its own rows unique, and cannot stop other writers.
 - DuckDB enforces no key on a table whose first load had over a million rows: see [its keys](stores/duckdb.md#keys).
 """
@@ -23,8 +23,9 @@ _ROWS = {
     "Reads with": lambda can: can.bulk_read,
     "Writes with": lambda can: can.bulk_write,
     "Rows and ledger commit together": lambda can: can.transactions,
+    "`p.transaction()` commits several loads together": lambda can: can.transactions,
     "A change of schema commits with them": lambda can: can.transactional_ddl,
-    "Loads at the same moment": lambda can: "Wait their turn" if can.locks else "One wins, the other retries",
+    "Loads at the same moment": lambda can: "Wait for a lock" if can.locks else "One wins, the other retries",
     "Keys are enforced": lambda can: can.enforces_keys,
     "`p.tables` reads one snapshot": lambda can: can.snapshots,
     "Scans are billed": lambda can: can.billed_scans,

@@ -122,3 +122,23 @@ def test_validate_reports_what_airflow_would_not_run(project):
     assert "could turn a failed run green" in output
     assert [line for line in output.splitlines() if line.endswith(": ok")] == ["dags/good.py, good: ok"]
     assert not (project.path / ".headrace").exists()
+
+
+def test_a_transaction_is_one_task_with_an_asset_for_each_load(tmp_path):
+    in_airflow(
+        tmp_path,
+        """
+        p = Pipeline("job")
+        p.sql("orders", "select 1 as id")
+        p.sql("items", "select 1 as id")
+        p.check("items", unique="id")
+        with p.transaction():
+            p.load("orders", mode="replace")
+            p.load("items", mode="replace")
+        dag = p.airflow_dag()
+        assert set(dag.task_ids) == {"orders", "items", "check_items", "load_orders"}
+        task = dag.get_task("load_orders")
+        assert task.upstream_task_ids >= {"orders", "check_items"}
+        assert [asset.name for asset in task.outlets] == ["job.load_orders", "job.load_items"]
+        """,
+    )

@@ -3,11 +3,25 @@
 import os
 import signal
 from contextlib import contextmanager
+from pathlib import Path
 
 from headrace.model.connection import Connection
 from headrace.stores.registry import store_class
 
 STAGES = ("read", "staging", "altered", "written", "before commit", "after commit")
+
+
+def kill_at(project, stage):
+    """Run killed.py, which calls `arm`. Return the ended process and its output."""
+    environment = os.environ | {"KILL_AT": stage, "PYTHONPATH": str(Path(__file__).parents[2])}
+    process = project.start("run", "killed.py", env=environment)
+    return process, process.communicate(timeout=200)[0]
+
+
+def write_job(project, body):
+    """Write a pipeline as dags/job.py, and as killed.py with the switch armed."""
+    path = project.pipeline(body)
+    project.write("killed.py", "from tests.stores.kill_switch import arm\n\narm()\n" + path.read_text())
 
 
 def arm():

@@ -11,7 +11,7 @@ from google.cloud import bigquery
 
 from headrace import DataError, PipelineError
 from headrace.model.errors import AccessError
-from tests.stores.driving import column, load, pairs, read
+from tests.stores.driving import column, load, pairs, read, together
 from tests.stores.matrix import make_target, on
 
 
@@ -42,6 +42,13 @@ def wire(monkeypatch):
 
 def _commits_rows(body):
     return "COMMIT TRANSACTION" in body and "_headrace_staged" in body
+
+
+def _failed_job(body, reason, message):
+    status = {"state": "DONE", "errorResult": {"reason": reason, "message": message}}
+    answer = requests.Response()
+    answer.status_code, answer._content = 200, json.dumps(json.loads(body) | {"status": status}).encode()
+    return answer
 
 
 def test_wildcards_and_nested_fields(bq, project):
@@ -174,14 +181,26 @@ def test_a_full_queue_of_statements_is_waited_out(bq, wire):
     def turn_away(send, body):
         if not (_commits_rows(body) and said):
             return send()
-        status = {"state": "DONE", "errorResult": {"reason": "resourcesExceeded", "message": said.pop()}}
-        answer = requests.Response()
-        answer.status_code, answer._content = 200, json.dumps(json.loads(body) | {"status": status}).encode()
-        return answer
+        return _failed_job(body, "resourcesExceeded", said.pop())
 
     jobs = wire(turn_away)
     assert load(pairs((1, "a")), "replace") == (1, 0, 0)
     assert sum(map(_commits_rows, jobs)) == 2
+
+
+def test_an_error_in_a_script_belongs_to_the_load_at_its_line(bq, wire):
+    def refuse_items(send, body):
+        if not _commits_rows(body):
+            return send()
+        lines = json.loads(body)["configuration"]["query"]["query"].split("\n")
+        [line] = [n for n, text in enumerate(lines, 1) if re.match(r"INSERT INTO `[^`]*\.items`", text)]
+        return _failed_job(body, "invalidQuery", f"Required field n cannot be null at [{line}:1]")
+
+    wire(refuse_items)
+    with pytest.raises(DataError) as caught:
+        together(orders=pairs((1, "a")), items=pairs((1, "a"))).run()
+    statuses = [caught.value.result[name].status for name in ("load_orders", "load_items")]
+    assert statuses == ["blocked", "failed"]
 
 
 def test_no_alias_is_a_likely_name_of_a_column(bq, wire):

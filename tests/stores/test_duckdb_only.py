@@ -1,10 +1,14 @@
 import logging
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 
+from headrace import Pipeline
 from headrace.model.errors import HeadraceError
-from tests.stores.driving import load, pairs, read
+from headrace.runtime.context import RunContext
+from headrace.stores.registry import open_store
+from tests.stores.driving import load, pairs, read, together
 from tests.stores.targets.duckdb import DuckDb
 
 
@@ -91,6 +95,25 @@ def test_a_transaction_that_runs_out_of_memory_is_done_again(target, monkeypatch
         assert read(None, query="select len(list(v order by id)) as n from t") == [{"n": 20_000}]
     assert "ran out of memory" in caplog.text
     assert target.sql("select min(id), count(*), min(v[1]) from t") == [(5_000, 20_000, "b")]
+
+
+def test_a_transaction_of_two_loads_that_runs_out_of_memory_is_done_again(target, monkeypatch, caplog):
+    together(t=texts(0, "a"), u=texts(0, "a")).run()
+    monkeypatch.setattr("headrace.stores.duckdb.memory._MB_PER_THREAD", 2)
+    monkeypatch.setattr("headrace.stores.duckdb.memory._machine", [2, 1000])
+    with caplog.at_level(logging.DEBUG, "headrace"):
+        together(t=texts(0, "b")[:5], u=texts(5_000, "c")).run()
+    assert "ran out of memory" in caplog.text
+    held = [target.sql(f"select count(*), min(v[1]), max(v[1]) from {name}") for name in "tu"]
+    assert held == [[(5, "b", "b")], [(20_000, "c", "c")]]
+
+
+def test_rows_spill_into_a_private_folder(target):
+    load(pairs((1, "a")), "replace")
+    with RunContext(Pipeline("job").spec) as context, open_store("target", context, write=True) as store:
+        [(folder,)] = store.fetch("select current_setting('temp_directory')")
+        assert Path(folder).parent.stat().st_mode & 0o077 == 0
+        assert Path(folder).parent != target.path.parent
 
 
 def test_a_fixed_limit_is_kept(target, monkeypatch):

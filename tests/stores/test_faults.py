@@ -1,17 +1,13 @@
 """Kills, cut connections and races lose no row and double none."""
 
-import os
 import shutil
 import signal
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from threading import Barrier
 
 import pytest
 
 from headrace import Pipeline
-from tests.stores.driving import load, pairs, pipeline
-from tests.stores.kill_switch import STAGES
+from tests.stores.driving import load, pairs, pipeline, race
+from tests.stores.kill_switch import STAGES, kill_at, write_job
 
 
 def _csv(ids, value):
@@ -20,9 +16,7 @@ def _csv(ids, value):
 
 def _kill_at_each_stage(project, target, old, new):
     for stage in STAGES:
-        environment = os.environ | {"KILL_AT": stage, "PYTHONPATH": str(Path(__file__).parents[2])}
-        process = project.start("run", "killed.py", env=environment)
-        output, _ = process.communicate(timeout=200)
+        process, output = kill_at(project, stage)
         if not target.transactions and process.returncode == 0:
             break  # Nothing is left to do once the ledger is written.
         assert process.returncode == -signal.SIGKILL, output
@@ -35,9 +29,7 @@ def _kill_at_each_stage(project, target, old, new):
 
 
 def _job(project, url, load_options):
-    body = f'p.file("rows", "{url}")\np.load("rows", "target", "t", {load_options})\n'
-    path = project.pipeline(body)
-    project.write("killed.py", "from tests.stores.kill_switch import arm\n\narm()\n" + path.read_text())
+    write_job(project, f'p.file("rows", "{url}")\np.load("rows", "target", "t", {load_options})\n')
 
 
 def _leftovers(target):
@@ -76,20 +68,9 @@ def test_a_connection_cut_at_the_commit(atomic, project, proxy, cut):
     assert atomic.rows("t", "id", "v") == [(1, "a"), (2, "b")]
 
 
-def _race(*pipelines):
-    barrier = Barrier(len(pipelines))
-
-    def run(p):
-        barrier.wait()
-        return p.run()
-
-    with ThreadPoolExecutor(len(pipelines)) as pool:
-        return list(pool.map(run, pipelines))
-
-
 def test_two_first_upserts_at_once(target):
     halves = [pairs(*((id_, "a") for id_ in range(start, start + 100))) for start in (1, 101)]
-    _race(*(pipeline(rows, "upsert", key="id") for rows in halves))
+    race(*(pipeline(rows, "upsert", key="id") for rows in halves))
     assert target.rows("t", "id") == [(id_,) for id_ in range(1, 201)]
 
 
@@ -99,5 +80,5 @@ def test_two_appends_of_one_file_at_once(atomic, project):
     p.load("rows", "target", "t", mode="append")
     for number in (1, 2):
         project.write(f"in/{number}.csv", _csv([number], "a"))
-        _race(p, p)
+        race(p, p)
     assert atomic.rows("t", "id") == [(1,), (2,)]

@@ -5,6 +5,7 @@ import pytest
 from headrace import DataError, Pipeline, PipelineError
 from tests.project import counts
 from tests.stores.driving import load, pairs, pipeline
+from tests.stores.matrix import on
 
 
 def test_keyed_replace_writes_only_the_differences(target):
@@ -184,3 +185,13 @@ def test_without_transactions(target):
     with pytest.raises(PipelineError, match="no transactions"):
         load(pairs((1, "a")), "replace")
     assert "t" not in target.tables()
+
+
+@pytest.mark.parametrize("target", on("duckdb", "postgres", "mariadb", "redshift"), indirect=True)
+@pytest.mark.parametrize("removal", ["DROP COLUMN v", "RENAME COLUMN v TO old"])
+def test_a_column_that_is_removed_and_added_again_is_refilled(target, removal):
+    load(pairs((1, 7), (2, 8)), "upsert", key="id")
+    target.sql(f"ALTER TABLE t {removal}")
+    target.sql("ALTER TABLE t ADD COLUMN v BIGINT")
+    assert load(pairs((1, 7), (2, 8)), "upsert", key="id") == (0, 2, 0)
+    assert target.rows("t", "id", "v") == [(1, 7), (2, 8)]

@@ -5,6 +5,8 @@ import pyarrow as pa
 import pytest
 
 from headrace import Pipeline, PipelineError
+from headrace.runtime.context import RunContext
+from headrace.stores.registry import open_store
 from tests.stores.driving import column, load, pairs, read
 
 
@@ -85,3 +87,11 @@ def test_many_tables_are_copied_with_their_keys(target, project):
 def test_doctor_reports_on_the_connection(target, project):
     project.pipeline('p.table("t", "target", "t")')
     assert "target: ok" in project.cli("doctor").output
+
+
+def test_a_store_counts_its_rows(target):
+    with RunContext(Pipeline("job").spec) as context:
+        for size in (3, 1, 0):
+            load(column(["a"] * size, pa.string()), "replace", key="id", allow_empty=True)
+            with open_store("target", context) as store:
+                assert store.count(store.describe(store.table_name("t"))) == size

@@ -19,6 +19,8 @@ class HeadraceError(Exception):
     retryable = False
     result: Any = None
     """What the rest of the run did, when `Pipeline.run` raises this."""
+    table = ""
+    """The table whose write failed, in lower case, if a commit failed because of one."""
 
     def __init__(self, problem: str, fix: str = "") -> None:
         self.marked_problem, self.marked_fix = redact(problem), redact(fix)

@@ -34,7 +34,7 @@ class Ledger:
         self._key = str(target).lower()
 
     def lock(self) -> AbstractContextManager[object]:
-        return self._store.lock_all([(self._target, self.name)])
+        return self._store.lock({self._target: self.name})
 
     def read(self, entries: Iterable[str]) -> dict[str, Any]:
         """Return those of the entries that exist."""

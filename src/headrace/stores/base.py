@@ -1,7 +1,7 @@
 """What a database must do to be a source and a target. The modes are written once, over these calls."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from headrace.model.connection import Connection
 from headrace.model.context import Context
-from headrace.model.errors import DataError, listed
+from headrace.model.errors import DataError, HeadraceError, listed
 from headrace.model.results import Counts
 from headrace.model.sql_tokens import bind
 from headrace.rows.rows import Rows
@@ -51,10 +51,25 @@ class Capabilities:
     """Without this any table takes any column, and `describe` reports only the columns that are known."""
 
 
+@contextmanager
+def blaming(table: TableName) -> Iterator[None]:
+    """Attribute an error in the block to the load of this table, unless an inner block has named another."""
+    try:
+        yield
+    except HeadraceError as error:
+        error.table = error.table or table.folded
+        raise
+
+
+def in_lock_order(names: Iterable[TableName]) -> list[TableName]:
+    """Return the distinct names in the order in which every run locks them, so that none can deadlock."""
+    return sorted(set(names), key=lambda name: name.folded)
+
+
 class Store(ABC):
     """One connection, used by one thread. Methods raise Headrace's errors, never a driver's.
 
-    A load calls `describe` and `read_ledger` inside `lock_all`, and then `commit`, which uses the calls below it.
+    A load calls `describe` and `read_ledger` inside `lock`, and then `commit`, which uses the calls below it.
     """
 
     capabilities: Capabilities
@@ -127,44 +142,58 @@ class Store(ABC):
 
     # Committing
 
-    @contextmanager
-    def lock_all(self, targets: Sequence[tuple[TableName, TableName]]) -> Iterator[None]:
-        """Lock several tables, each given with its ledger, in an order that cannot deadlock."""
-        with ExitStack() as locks:
-            for name, ledger in sorted(targets):
-                locks.enter_context(self.lock(name, ledger))
-            yield
+    @abstractmethod
+    def lock(self, ledgers: Mapping[TableName, TableName]) -> AbstractContextManager[object]:
+        """Lock tables against other loads, and create their ledgers. `ledgers` maps each table to its ledger."""
 
     def commit(self, writes: Sequence[Write]) -> list[Counts]:
-        """Stage the writes, and commit them all together with their receipts."""
+        """Stage the writes, and commit them all together with their receipts. No two have the same table."""
         with ExitStack() as stack:
-            staged = [stack.enter_context(self.stage(w.change, w.rows, w.match, w.compares)) for w in writes]
+            staged = []
+            for number, write in enumerate(writes):
+                with self.writing(write):
+                    staging = self.stage(write.change, write.rows, write.match, write.compares, number)
+                    staged.append(stack.enter_context(staging))
             if not self.capabilities.transactional_ddl:
                 self._alter_ahead(writes)
             stack.enter_context(self.transaction())
             for write in writes if self.capabilities.transactional_ddl else ():
-                self.alter(write.change)
-            # Last declared first, so that child rows go before their parents.
-            deleted = [self.remove_rows(*pair) for pair in reversed(list(zip(writes, staged, strict=True)))]
-            counts = [
-                self.add_rows(write, own, deleted.pop()) for write, own in zip(writes, staged, strict=True)
-            ]
+                with self.writing(write):
+                    self.alter(write.change)
+            counts = self.write_rows(writes, staged)
             for write, own in zip(writes, counts, strict=True):
-                if write.change.create:
-                    self.filled(write.change)
-                if receipts := write.receipts(own):
-                    self.write_ledger(write.ledger, receipts)
+                with self.writing(write):
+                    if write.change.create:
+                        self.filled(write.change)
+                    if receipts := write.receipts(own):
+                        self.write_ledger(write.ledger, receipts)
         for write in writes if self.capabilities.transactional_ddl else ():
             write.on_altered()
         return counts
 
+    def writing(self, write: Write) -> AbstractContextManager[object]:
+        """Wrap one step of a write, so that an error in it belongs to that write's load."""
+        return blaming(write.table)
+
     def _alter_ahead(self, writes: Sequence[Write]) -> None:
         for write in writes:
-            if write.claim:
-                with self.transaction():
-                    self.write_ledger(write.ledger, write.claim)
-            self.alter(write.change)
+            with self.writing(write):
+                if write.claim:
+                    with self.transaction():
+                        self.write_ledger(write.ledger, write.claim)
+                self.alter(write.change)
             write.on_altered()
+
+    def write_rows(self, writes: Sequence[Write], staged: Sequence[Staged]) -> list[Counts]:
+        """Delete from the last table to the first, then add from the first to the last, as foreign keys need."""
+        pairs, deleted, counts = list(zip(writes, staged, strict=True)), [], []
+        for write, rows in reversed(pairs):
+            with self.writing(write):
+                deleted.append(self.remove_rows(write, rows))
+        for write, rows in pairs:
+            with self.writing(write):
+                counts.append(self.add_rows(write, rows, deleted.pop()))
+        return counts
 
     # The four modes
 
@@ -214,15 +243,12 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def lock(self, name: TableName, ledger: TableName) -> AbstractContextManager[object]:
-        """Waits for other loads of this table, makes the ledger if need be, and clears what killed loads left."""
-
-    @abstractmethod
     def stage(
-        self, change: SchemaChange, rows: Rows, match: Match, compare: bool
+        self, change: SchemaChange, rows: Rows, match: Match, compare: bool, number: int = 0
     ) -> AbstractContextManager[Staged]:
-        """Brings rows into the store, where they are not yet seen. Refuses whatever it could not hold exactly.
+        """Copy rows into the store, out of readers' sight, and refuse any value that it could not keep exactly.
 
+        `number` is the write's position in its commit. Rows staged under different numbers must not share a name.
         Without `compare` they will only be passed to `insert`, so they may wait and go straight to the target.
         """
 

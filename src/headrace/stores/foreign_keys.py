@@ -1,26 +1,13 @@
 """Keeps a `replace` from setting off ON DELETE actions for rows that it only writes again."""
 
 from abc import abstractmethod
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 from headrace.model.errors import DataError, listed
-from headrace.stores.shapes import Match, Region, Staged, Table, TableName
+from headrace.model.results import Counts
+from headrace.stores.shapes import ForeignKey, Match, Region, Staged, Table, TableName, Write
 from headrace.stores.sql_store import SqlStore
-
-
-class ForeignKey(NamedTuple):
-    table: TableName
-    """The table whose rows refer to the target's."""
-    columns: tuple[str, ...]
-    referenced: tuple[str, ...]
-    """The target's columns."""
-    on_delete: str
-    is_readable: bool = True
-    """False if the user cannot see all the referring rows, in which case any row may be referred to."""
-
-    @property
-    def cascades(self) -> bool:
-        return self.on_delete in ("CASCADE", "SET NULL", "SET DEFAULT")
 
 
 class ForeignKeyStore(SqlStore):
@@ -40,6 +27,40 @@ class ForeignKeyStore(SqlStore):
             return table.key
         # Rows that swap unique values or parents break the constraint midway, unless all are deleted first.
         return () if references or self.has_unique_index(table) else table.key
+
+    def write_rows(self, writes: Sequence[Write], staged: Sequence[Staged]) -> list[Counts]:
+        """Write the rows, and delete last those that are still referred to: their children may be moving."""
+        tables = {write.table for write in writes}
+        children = [self._children(write, tables - {write.table}) for write in writes]
+        sparing = [
+            replace(write, region=replace(write.region, unreferenced_by=keys))
+            for write, keys in zip(writes, children, strict=True)
+        ]
+        counts = super().write_rows(sparing, staged)
+        for index, write in reversed(list(enumerate(writes))):
+            if children[index]:
+                with self.writing(write):
+                    deleted = self.delete(staged[index], write.region, write.match)
+                counts[index] = replace(counts[index], deleted=(counts[index].deleted or 0) + deleted)
+        return counts
+
+    def _children(self, write: Write, among: set[TableName]) -> tuple[ForeignKey, ...]:
+        """Return the foreign keys from these tables to that of a `replace` which matches rows by key."""
+        table, key = write.change.table, write.match.key
+        if not among or write.mode != "replace" or write.target_is_empty or not key:
+            return ()
+        with self.writing(write):
+            found = tuple(one for one in self.foreign_keys(table) if one.table in among and one.is_readable)
+            return () if found and self.has_repeats(table, key) else found
+
+    def removed(self, staged: Staged, region: Region, match: Match) -> str:
+        unreferenced = (f"NOT {self._is_referenced(key)}" for key in region.unreferenced_by)
+        return " AND ".join([super().removed(staged, region, match), *unreferenced])
+
+    def _is_referenced(self, key: ForeignKey) -> str:
+        pairs = zip(map(self.quote, key.columns), map(self.quote, key.referenced), strict=True)
+        refers = " AND ".join(f"r.{theirs} = t.{ours}" for theirs, ours in pairs)
+        return f"EXISTS (SELECT 1 FROM {self.qualified(key.table)} AS r WHERE {refers})"
 
     def cascades(self, staged: Staged, removed: str) -> list[ForeignKey]:
         """Return the foreign keys whose action may run when the rows that meet `removed` are deleted."""
@@ -86,9 +107,7 @@ class ForeignKeyStore(SqlStore):
         else:
             return
         if key.is_readable:
-            pairs = zip(map(self.quote, key.columns), map(self.quote, key.referenced), strict=True)
-            refers = " AND ".join(f"r.{theirs} = t.{ours}" for theirs, ours in pairs)
-            rewritten += f" AND EXISTS (SELECT 1 FROM {self.qualified(key.table)} AS r WHERE {refers})"
+            rewritten += f" AND {self._is_referenced(key)}"
         if self.fetch(f"SELECT 1 FROM {self.target(staged)} WHERE {rewritten} LIMIT 1"):
             raise _cascade_error(staged.table, key, match)
 

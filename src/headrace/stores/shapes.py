@@ -28,6 +28,11 @@ class TableName(NamedTuple):
             raise PipelineError(f"{text!r} is not a table name.", 'Write "name" or "schema.name".')
         return cls(".".join(parts[:-1]) or default_schema, parts[-1])
 
+    @property
+    def folded(self) -> str:
+        """Return the name in lower case, which is the same however a load spells it."""
+        return str(self).lower()
+
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}"
 
@@ -91,6 +96,21 @@ class Match:
 FLOAT_NOISE = 1e-12
 
 
+class ForeignKey(NamedTuple):
+    table: TableName
+    """The table whose rows refer to the target's."""
+    columns: tuple[str, ...]
+    referenced: tuple[str, ...]
+    """The target's columns."""
+    on_delete: str
+    is_readable: bool = True
+    """False if the user cannot see all the referring rows, in which case any row may be referred to."""
+
+    @property
+    def cascades(self) -> bool:
+        return self.on_delete in ("CASCADE", "SET NULL", "SET DEFAULT")
+
+
 @dataclass(frozen=True)
 class Region:
     """The part of a target that a `replace` stands for. By default, all of it."""
@@ -99,6 +119,8 @@ class Region:
     """A column, and half-open bounds as Python values of that column's type."""
     scope: tuple[str, ...] = ()
     """Only rows that equal some staged row in these columns."""
+    unreferenced_by: tuple[ForeignKey, ...] = ()
+    """Only rows that nothing refers to through these foreign keys."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +172,10 @@ class Write:
     """Ledger rows to commit first, where a new table or the rows themselves commit before the receipts do."""
     on_altered: Callable[[], None]
     """Called once the change of schema is committed."""
+
+    @property
+    def table(self) -> TableName:
+        return self.change.table.name
 
     @property
     def compares(self) -> bool:

@@ -1,6 +1,6 @@
 """Tries a plan's writes on a copy of their target, so that it can give exact counts and samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ from headrace.rows.types import type_name
 from headrace.sinks.table.load import Load
 from headrace.sinks.table.reach import reach
 from headrace.sinks.table.scratch_table import Samples, ScratchTable, as_columns_of
-from headrace.stores.base import Store
+from headrace.stores.base import Store, blaming
 from headrace.stores.registry import open_store
 from headrace.stores.shapes import LedgerRow, Match, SchemaChange, Selection, Table, TableName, Write
 
@@ -142,17 +142,21 @@ class _DryRunStore:
 
     # Writing
 
-    def lock_all(self, targets: Sequence[tuple[TableName, TableName]]) -> AbstractContextManager[object]:
+    def lock(self, ledgers: Mapping[TableName, TableName]) -> AbstractContextManager[object]:
         return nullcontext()
 
     def commit(self, writes: Sequence[Write]) -> list[Counts]:
         """Try the writes, and remember them for later loads. If one fails, none is remembered."""
         run, before = self._run, (dict(self._run.tables), deepcopy(self._run.ledgers))
+        counts = []
         try:
-            return list(map(self._try, writes))
+            for write in writes:
+                with blaming(write.table):
+                    counts.append(self._try(write))
         except HeadraceError:
             run.tables, run.ledgers = before
             raise
+        return counts
 
     def _try(self, write: Write) -> Counts:
         change, name = write.change, write.change.table.name

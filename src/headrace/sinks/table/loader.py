@@ -17,7 +17,7 @@ from headrace.sinks.table.load import Load
 from headrace.sinks.table.restores import must_refill
 from headrace.sinks.table.target import TargetState, ledger_of
 from headrace.state.receipts import Decision, Receipt
-from headrace.stores.base import Store
+from headrace.stores.base import Store, blaming
 from headrace.stores.registry import open_target
 
 _NO_CHANGE = Counts(None, 0, 0, 0)
@@ -127,9 +127,13 @@ class Loader:
 def commit_together(loaders: Sequence[Loader]) -> None:
     """Commit prepared loads of one connection in one transaction."""
     with open_store_of([one.load for one in loaders], write=True) as store:
-        ledgers = [(store.table_name(one.load.table), ledger_of(one.load, store).name) for one in loaders]
-        with store.lock_all(ledgers):
-            commits = {one: commit for one in loaders if (commit := one.commit_under_lock(store))}
+        ledgers = {store.table_name(one.load.table): ledger_of(one.load, store).name for one in loaders}
+        with store.lock(ledgers):
+            commits = {}
+            for loader in loaders:
+                with blaming(loader.target.name):
+                    if commit := loader.commit_under_lock(store):
+                        commits[loader] = commit
             loaders[0].load.context.progress(0)  # The last chance for an interrupted run to stop.
             counts = store.commit([commit.write for commit in commits.values()]) if commits else []
     for (loader, commit), own in zip(commits.items(), counts, strict=True):

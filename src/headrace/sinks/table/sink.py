@@ -4,6 +4,7 @@ from functools import partial
 from typing import cast
 
 from headrace.model.context import Context
+from headrace.model.errors import HeadraceError
 from headrace.model.graph import Graph
 from headrace.model.load_step import LoadStep
 from headrace.model.results import RunResult
@@ -68,9 +69,15 @@ class LoadSink(Sink[LoadStep]):
             loader.prepared = self._prepared(loader, inputs.of(loader.load.step))
 
     def commit(self) -> None:
-        if self._due:
-            self.active = self._due[0].load.step
+        if not self._due:
+            return
+        self.active = self._due[0].load.step
+        try:
             commit_together(self._due)
+        except HeadraceError as error:
+            steps = {one.target.name.folded: one.load.step for one in self._due}
+            self.active = steps.get(error.table, self.active)
+            raise
 
     def _inspect(self, loads: list[Load], inputs: Inputs) -> list[Loader]:
         due = []

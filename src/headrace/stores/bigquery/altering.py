@@ -6,7 +6,7 @@ from google.cloud.bigquery import SchemaField
 from google.cloud.bigquery.table import PrimaryKey, TableConstraints
 
 from headrace.model.errors import DataError, TransientError
-from headrace.stores.bigquery.commits import Turn
+from headrace.stores.bigquery.commits import OptimisticLock, commit_script
 from headrace.stores.bigquery.names import identifier, refuse_bad_columns
 from headrace.stores.bigquery.service import Service
 from headrace.stores.bigquery.types import arrow_type, field_of, kind, native
@@ -50,7 +50,7 @@ def _key(table: Table) -> TableConstraints | None:
     return None
 
 
-def alter(service: Service, change: SchemaChange, qualified: str, turn: Turn) -> None:
+def alter(service: Service, change: SchemaChange, qualified: str, locks: list[OptimisticLock]) -> None:
     table = change.table
     if change.create:
         if not service.create(table.name, list(map(new_field, table.columns)), table_constraints=_key(table)):
@@ -61,7 +61,7 @@ def alter(service: Service, change: SchemaChange, qualified: str, turn: Turn) ->
     if change.retyped:
         # The same script first makes sure that no other load has filled them, or is about to.
         parts = [f"DROP COLUMN {identifier(each.name)}" for each in change.retyped]
-        turn.commit(then=[f"ALTER TABLE {qualified} {', '.join(parts)}"])
+        commit_script(locks, then=[f"ALTER TABLE {qualified} {', '.join(parts)}"])
     held = _extend(service, table, [*change.widened, *change.retyped, *change.added])
     if narrow := [each for each in change.widened if arrow_type(held[each.name]) != each.type]:
         # Without a precision, a BIGNUMERIC is wider than any other.

@@ -1,20 +1,22 @@
-"""The ledger, and the one script in which a load commits.
+"""Reads the ledger, and commits loads with their receipts in one script.
 
 A transaction that is spread over several queries outlives a killed client, and blocks its tables for up to a day.
-So a load only gathers its statements, and sends them whole.
+So loads only gather their statements, and send them whole.
 
-BigQuery has no locks. Each target has a turn instead: a ledger row that a load reads before it looks at anything
+BigQuery has no locks, so each target has an optimistic one: a ledger row that a load reads before it looks at anything
 else, and that its script checks and then replaces. A script that starts after another's commit fails the check. Two
 that overlap both delete that row, and BigQuery cancels one. Mere inserts would not conflict, so the row is made first.
 """
 
+import re
 import uuid
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from google.cloud.bigquery import ScalarQueryParameter, SchemaField
 
 from headrace.model.digest import digest
+from headrace.model.errors import HeadraceError
 from headrace.stores.bigquery.errors import OVERTAKEN
 from headrace.stores.bigquery.names import text_literal
 from headrace.stores.bigquery.service import Service
@@ -25,6 +27,13 @@ _FIELDS = [
 ]
 _COLUMNS = ", ".join(f"`{name}`" for name in LedgerRow._fields)
 _MOST_BYTES_LISTED = 1 << 20
+_ERROR_POSITION = re.compile(r"at \[(\d+):\d+\]")
+
+
+class Statement(NamedTuple):
+    sql: str
+    table: TableName | None = None
+    """The table whose load it belongs to."""
 
 
 def _with_ids(ids: Iterable[str]) -> str:
@@ -39,6 +48,13 @@ class LedgerView:
         table = service.table(name)
         self.exists = table is not None
         self._listed = self._list(table) if table else []
+
+    def create(self) -> None:
+        """Create the ledger if it does not exist."""
+        made = not self.exists and self.service.create(self.name, _FIELDS, clustering_fields=["id"])
+        if made and made.expires:  # By the dataset's default, it would go before younger tables do.
+            self.service.update(made, expires=None)
+        self.exists = True
 
     def _list(self, table: Any) -> list[LedgerRow] | None:
         if (table.num_bytes or 0) > _MOST_BYTES_LISTED:
@@ -60,50 +76,68 @@ class LedgerView:
             self._listed = [*(row for row in self._listed if row.id not in ids), *rows]
 
 
-class Turn:
-    """One load's claim on its target. It lapses when any other load of that target commits."""
+class OptimisticLock:
+    """One load's lock on its target. It is lost when any other load of that target commits."""
 
     def __init__(self, ledger: LedgerView, target: str) -> None:
-        self.ledger, self._name, self.id = ledger, ledger.qualified, digest("turn", target.lower())
-        self._row = LedgerRow(self.id, 0, target.strip("`"), "turn", 1, "0")
-        if not ledger.exists:
-            made = ledger.service.create(ledger.name, _FIELDS, clustering_fields=["id"])
-            if made and made.expires:  # By the dataset's default, it would go before younger tables do.
-                ledger.service.update(made, expires=None)
+        # "turn" is the entry's stored name.
+        self.ledger, self.id = ledger, digest("turn", target.lower())
+        self.row = LedgerRow(self.id, 0, target.strip("`"), "turn", 1, "0")
         if not (found := ledger.rows([self.id])):
-            ledger.service.query(self._insert([self._row]), _states([self._row]))
+            parameters: list[ScalarQueryParameter] = []
+            ledger.service.query(_insert(ledger, [self.row], parameters), parameters)
         # Racing first loads may each add a "0", and every later token is greater.
-        self.token = max(row.state for row in found or [self._row])
+        self.token = max(row.state for row in found or [self.row])
 
-    def commit(
-        self, statements: Sequence[str] = (), entries: Sequence[LedgerRow] = (), then: Sequence[str] = ()
-    ) -> None:
-        token = uuid.uuid4().hex
-        rows = [*entries, self._row._replace(state=token)]
-        unchanged = f"MAX(state) = {text_literal(self.token)}"
-        script = [
-            "BEGIN TRANSACTION",
-            f"SELECT IF({unchanged}, TRUE, ERROR('{OVERTAKEN}')) FROM {self._name} WHERE {_with_ids([self.id])}",
-            *statements,
-            # Last, as loads of the dataset's other tables must wait from here on.
-            f"DELETE FROM {self._name} WHERE {_with_ids(row.id for row in rows)}",
-            self._insert(rows),
-            "COMMIT TRANSACTION",
-            *then,
-        ]
-        self.ledger.service.query(";\n".join(script), _states(rows))
-        self.ledger.replaced(rows)
-        self.token = token
+    def check(self) -> str:
+        """Return a statement that fails if the lock is lost."""
+        test = f"IF(MAX(state) = {text_literal(self.token)}, TRUE, ERROR('{OVERTAKEN}'))"
+        return f"SELECT {test} FROM {self.ledger.qualified} WHERE {_with_ids([self.id])}"
 
-    def _insert(self, rows: Sequence[LedgerRow]) -> str:
-        values = [
+
+def commit_script(
+    locks: Sequence[OptimisticLock],
+    statements: Sequence[Statement] = (),
+    entries: Mapping[TableName, Sequence[LedgerRow]] | None = None,
+    then: Sequence[str] = (),
+) -> None:
+    """Run the statements and write the entries of each ledger in one transaction, if no lock is lost."""
+    token, parameters = uuid.uuid4().hex, list[ScalarQueryParameter]()
+    rows = {lock.ledger: list((entries or {}).get(lock.ledger.name, ())) for lock in locks}
+    script = [Statement("BEGIN TRANSACTION")]
+    for lock in locks:
+        script.append(Statement(lock.check()))
+        rows[lock.ledger].append(lock.row._replace(state=token))
+    script += statements
+    for ledger, own in rows.items():  # Last, as loads of the dataset's other tables must wait from here on.
+        script.append(Statement(f"DELETE FROM {ledger.qualified} WHERE {_with_ids(row.id for row in own)}"))
+        script.append(Statement(_insert(ledger, own, parameters)))
+    script += map(Statement, ["COMMIT TRANSACTION", *then])
+    try:
+        locks[0].ledger.service.query(";\n".join(statement.sql for statement in script), parameters)
+    except HeadraceError as error:
+        error.table = _failed_table(script, error.problem)
+        raise
+    for ledger, own in rows.items():
+        ledger.replaced(own)
+    for lock in locks:
+        lock.token = token
+
+
+def _failed_table(script: Sequence[Statement], message: str) -> str:
+    """Return the table of the statement at the line that an error names last, or "" if there is none."""
+    tables = {n: one.table for n, one in enumerate((one for one in script for _ in one.sql.split("\n")), 1)}
+    lines = _ERROR_POSITION.findall(message)
+    return table.folded if lines and (table := tables.get(int(lines[-1]))) else ""
+
+
+def _insert(ledger: LedgerView, rows: Sequence[LedgerRow], parameters: list[ScalarQueryParameter]) -> str:
+    """Return an INSERT, and add its states to `parameters`, which do not count towards a query's megabyte."""
+    values = []
+    for row in rows:
+        parameters.append(ScalarQueryParameter(name := f"s{len(parameters)}", "STRING", row.state))
+        values.append(
             f"({text_literal(row.id)}, {row.part}, {text_literal(row.target)}, {text_literal(row.entry)}, "
-            f"{row.format}, @s{n})"
-            for n, row in enumerate(rows)
-        ]
-        return f"INSERT INTO {self._name} ({_COLUMNS}) VALUES {', '.join(values)}"
-
-
-def _states(rows: Sequence[LedgerRow]) -> list[ScalarQueryParameter]:
-    """As parameters, long states do not count towards the megabyte that a query may be."""
-    return [ScalarQueryParameter(f"s{n}", "STRING", row.state) for n, row in enumerate(rows)]
+            f"{row.format}, @{name})"
+        )
+    return f"INSERT INTO {ledger.qualified} ({_COLUMNS}) VALUES {', '.join(values)}"

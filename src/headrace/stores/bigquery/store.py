@@ -1,8 +1,9 @@
 """BigQuery as a store."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
@@ -10,14 +11,13 @@ import pyarrow as pa
 from headrace.model.errors import HeadraceError, PipelineError
 from headrace.model.names import find_name
 from headrace.rows.rows import Rows
-from headrace.stores.base import Capabilities
+from headrace.stores.base import Capabilities, blaming
 from headrace.stores.bigquery import altering, names, types
-from headrace.stores.bigquery.commits import LedgerView, Turn
+from headrace.stores.bigquery.commits import LedgerView, OptimisticLock, commit_script
 from headrace.stores.bigquery.errors import STAGING_PREFIX
 from headrace.stores.bigquery.service import Service
 from headrace.stores.bigquery.staging import upload
 from headrace.stores.bigquery.writes import Writes
-from headrace.stores.declared_keys import may_repeat
 from headrace.stores.shapes import Column, LedgerRow, Match, SchemaChange, Selection, Staged, Table, TableName
 
 _LISTABLE = ("TABLE", "SNAPSHOT", "CLONE")
@@ -40,8 +40,9 @@ class BigQueryStore(Writes):
     def connect(self, write: bool) -> Iterator[None]:
         self._seen: dict[TableName, Any] = {}
         self._counted: dict[TableName, int] = {}
-        self._locked = False
-        self._key_at_risk: Table | None = None
+        self._locks: dict[str, OptimisticLock] = {}
+        """By the table's name in lower case."""
+        self._ledger_views: dict[TableName, LedgerView] = {}
         with closing(Service(self.connection)) as self.service:
             yield
 
@@ -90,7 +91,7 @@ class BigQueryStore(Writes):
 
     def alter(self, change: SchemaChange) -> None:
         if change:
-            altering.alter(self.service, change, self.qualified(change.table.name), self._turn)
+            altering.alter(self.service, change, self.qualified(change.table.name), [*self._locks.values()])
 
     # Reading
 
@@ -151,33 +152,44 @@ class BigQueryStore(Writes):
     # Loading
 
     @contextmanager
-    def lock(self, name: TableName, ledger: TableName) -> Iterator[None]:
-        if name.name.endswith("*"):
-            raise PipelineError(f"{name} is a wildcard, which can only be read.", "Load into one table.")
-        view = LedgerView(self.service, ledger, self.qualified(ledger))
-        if not view.exists and ledger.schema != name.schema:
-            self.service.locate(name.schema)  # A script cannot reach from one location to another.
-        self._turn = Turn(view, self.qualified(name))
-        self._locked = True
+    def lock(self, ledgers: Mapping[TableName, TableName]) -> Iterator[None]:
         try:
+            for name, ledger in ledgers.items():
+                with blaming(name):
+                    self._lock_table(name, ledger)
             yield
         finally:
-            self._locked = False
+            self._locks, self._ledger_views = {}, {}
+
+    def _lock_table(self, name: TableName, ledger: TableName) -> None:
+        if name.name.endswith("*"):
+            raise PipelineError(f"{name} is a wildcard, which can only be read.", "Load into one table.")
+        view = self._ledger_views[ledger] = self._ledger_view(ledger)
+        if not view.exists and ledger.schema != name.schema:
+            self.service.locate(name.schema)  # A script cannot reach from one location to another.
+        view.create()
+        self._locks[name.folded] = OptimisticLock(view, self.qualified(name))
+
+    def _ledger_view(self, ledger: TableName) -> LedgerView:
+        """Return the ledger as it was when it was locked. If it has changed since, nothing will commit."""
+        return self._ledger_views.get(ledger) or LedgerView(self.service, ledger, self.qualified(ledger))
 
     @contextmanager
-    def stage(self, change: SchemaChange, rows: Rows, match: Match, compare: bool) -> Iterator[Staged]:
+    def stage(
+        self, change: SchemaChange, rows: Rows, match: Match, compare: bool, number: int = 0
+    ) -> Iterator[Staged]:
         table = change.table
         described = None if change.create else self._seen[table.name]
         if described and described.table_type != "TABLE":
             raise PipelineError(f"{table.name} is a {described.table_type.lower()}.", "Load into a table.")
         held = {field.name: field for field in described.schema} if described else {}
         altering.refuse_impossible(change, held)
-        self._key_at_risk = table if may_repeat(table, rows, match) else None
         fields = [
             held[name] if table[name].native else altering.new_field(table[name]) for name in rows.names
         ]
-        own = f"{STAGING_PREFIX}{self._turn.id}_{self._turn.token}_{uuid.uuid4().hex[:8]}"
-        into = TableName(self._turn.ledger.name.schema, own)
+        lock = self._locks[table.name.folded]
+        own = f"{STAGING_PREFIX}{lock.id}_{lock.token}_{uuid.uuid4().hex[:8]}"
+        into = TableName(lock.ledger.name.schema, own)
         try:
             columns = upload(self.service, rows, fields, table.name, into, self.context.scratch())
             yield Staged(table, rows, f"(SELECT {columns} FROM {self.qualified(into)})")
@@ -190,24 +202,21 @@ class BigQueryStore(Writes):
     def transaction(self) -> Iterator[None]:
         with self.gathering() as gathered:
             yield
-            if self._key_at_risk and gathered.statements:
-                self.refuse_repeats(self._key_at_risk)
-        self._turn.commit(gathered.statements, gathered.entries)
+        commit_script([*self._locks.values()], gathered.statements, gathered.entries)
         if gathered.from_staged:
-            self._drop_lapsed_staging()
+            self._drop_old_staging()
 
-    def _drop_lapsed_staging(self) -> None:
-        """This load's own, and those of killed or overtaken loads, which can no longer commit."""
-        schema, prefix = self._turn.ledger.name.schema, f"{STAGING_PREFIX}{self._turn.id}_"
+    def _drop_old_staging(self) -> None:
+        """Drop this commit's staging tables, and those of killed or overtaken loads, which can no longer commit."""
         with suppress(HeadraceError):  # They expire anyway.
-            for each in self.service.listing(schema):
-                if each.table_id.startswith(prefix) and self._turn.token not in each.table_id:
-                    self.service.drop(TableName(schema, each.table_id))
+            for schema in {ledger.schema for ledger in self._ledger_views}:
+                for each, lock in product(self.service.listing(schema), self._locks.values()):
+                    name = each.table_id
+                    if name.startswith(f"{STAGING_PREFIX}{lock.id}_") and lock.token not in name:
+                        self.service.drop(TableName(schema, name))
 
     def read_ledger(self, ledger: TableName, ids: Sequence[str]) -> list[LedgerRow]:
-        if self._locked:  # If these rows have changed since, the turn has lapsed, and nothing will commit.
-            return self._turn.ledger.rows(ids)
-        return LedgerView(self.service, ledger, self.qualified(ledger)).rows(ids)
+        return self._ledger_view(ledger).rows(ids)
 
 
 def _is_listable(table: Any) -> bool:

@@ -1,6 +1,7 @@
 """A load's statements in GoogleSQL. They are gathered for one script, so what each will change is counted first."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,22 +12,27 @@ from typing import Any
 from pyarrow import types as is_
 
 from headrace.model.load_step import VALID_TO
+from headrace.model.results import Counts
 from headrace.model.sql_tokens import tokens
 from headrace.rows.types import INTERVAL, JSON
+from headrace.stores.bigquery.commits import Statement
 from headrace.stores.bigquery.names import identifier, text_literal
 from headrace.stores.bigquery.service import Service
-from headrace.stores.declared_keys import REPEATED
-from headrace.stores.shapes import Column, LedgerRow, Match, Region, Staged, Table, TableName
+from headrace.stores.declared_keys import REPEATED, may_repeat
+from headrace.stores.shapes import Column, LedgerRow, Match, Region, Staged, Table, TableName, Write
 from headrace.stores.sql_store import SqlStore
 
 
 @dataclass
 class Gathered:
-    statements: list[str] = field(default_factory=list)
-    entries: list[LedgerRow] = field(default_factory=list)
-    deleted: str = ""
-    """Which rows it deletes, if staged rows could be paired with them."""
-    rows_gained: int = 0
+    """What the open transaction will send as one script."""
+
+    statements: list[Statement] = field(default_factory=list)
+    entries: dict[TableName, list[LedgerRow]] = field(default_factory=dict)
+    """By ledger."""
+    deleted: dict[TableName, str] = field(default_factory=dict)
+    """The condition for the rows that it deletes from each table, if staged rows could be paired with them."""
+    rows_gained: Counter[TableName] = field(default_factory=Counter)
     from_staged: bool = False
 
 
@@ -67,7 +73,7 @@ class Writes(SqlStore):
     # The table as it will be
 
     def _rows(self, table: Table) -> int:
-        return self.held_rows(table) + (self._gathered.rows_gained if self._gathered else 0)
+        return self.held_rows(table) + (self._gathered.rows_gained[table.name] if self._gathered else 0)
 
     def stamp(self, table: Table, limit: int) -> str:
         return str(self._rows(table))  # A checksum would be billed.
@@ -94,28 +100,31 @@ class Writes(SqlStore):
         # Outside a transaction it may hold a user's SQL, which must stay as it is.
         return self.service.fetch(_with_own_aliases(sql) if self._gathered else sql)
 
-    def execute(self, sql: str) -> int:
-        """Only gathers it."""
+    def execute(self, sql: str, table: TableName | None = None) -> int:
+        """Add a statement to the script, without running it yet."""
         assert self._gathered, "BigQuery is written to in a transaction only."
-        self._gathered.statements.append(_with_own_aliases(sql))
+        self._gathered.statements.append(Statement(_with_own_aliases(sql), table))
         return 0
 
-    def refuse_repeats(self, table: Table) -> None:
-        """Makes the script fail if, by then, the table has its key twice."""
-        repeats = f"SELECT 1 FROM {self.qualified(table.name)} GROUP BY {self.listed(table.key)} HAVING COUNT(*) > 1"
-        error = f"ERROR({text_literal(f'{table.name} {REPEATED}')})"
-        self.execute(f"SELECT IF(COUNT(*) = 0, TRUE, {error}) FROM ({repeats})")
+    def add_rows(self, write: Write, staged: Staged, deleted: int) -> Counts:
+        """Add the rows, and make the script fail if the table then has its declared key twice."""
+        counts, table = super().add_rows(write, staged, deleted), staged.table
+        if (counts.inserted or counts.updated or deleted) and may_repeat(table, write.rows, write.match):
+            grouped = f"{self.qualified(table.name)} GROUP BY {self.listed(table.key)} HAVING COUNT(*) > 1"
+            error = f"ERROR({text_literal(f'{table.name} {REPEATED}')})"
+            self.execute(f"SELECT IF(COUNT(*) = 0, TRUE, {error}) FROM (SELECT 1 FROM {grouped})", table.name)
+        return counts
 
     def write_ledger(self, ledger: TableName, rows: Sequence[LedgerRow]) -> None:
         assert self._gathered
-        self._gathered.entries += rows
+        self._gathered.entries.setdefault(ledger, []).extend(rows)
 
-    def _plan(self, sql: str, count: int, gained: int) -> int:
+    def _plan(self, staged: Staged, sql: str, count: int, gained: int) -> int:
         assert self._gathered
         self._gathered.from_staged = True
-        self._gathered.rows_gained += gained
+        self._gathered.rows_gained[staged.table.name] += gained
         if count:
-            self.execute(sql)
+            self.execute(sql, staged.table.name)
         return count
 
     def _count(self, source: str, condition: str) -> int:
@@ -124,17 +133,17 @@ class Writes(SqlStore):
     def _remaining(self, staged: Staged) -> str:
         """The target as `t`, less the rows that the script will have deleted."""
         assert self._gathered
-        if not (deleted := self._gathered.deleted):
+        if not (deleted := self._gathered.deleted.get(staged.table.name)):
             return self.target(staged)
         return f"(SELECT t.* FROM {self.target(staged)} WHERE ({deleted}) IS NOT TRUE) AS t"
 
     def insert(self, staged: Staged) -> int:
-        return self._plan(self.insert_select(staged), staged.rows.count, staged.rows.count)
+        return self._plan(staged, self.insert_select(staged), staged.rows.count, staged.rows.count)
 
     def delete(self, staged: Staged, region: Region, match: Match) -> int:
         count = super().delete(staged, region, match)
         if match.key and self._gathered:
-            self._gathered.deleted = ""
+            self._gathered.deleted[staged.table.name] = ""
         return count
 
     def delete_where(self, staged: Staged, condition: str) -> int:
@@ -144,8 +153,8 @@ class Writes(SqlStore):
             else self._count(self.target(staged), condition)
         )
         assert self._gathered
-        self._gathered.deleted = condition if count else ""
-        return self._plan(self.delete_from(staged, condition), count, -count)
+        self._gathered.deleted[staged.table.name] = condition if count else ""
+        return self._plan(staged, self.delete_from(staged, condition), count, -count)
 
     def update_from(self, staged: Staged, columns: Sequence[str], condition: str) -> str:
         assignments = ", ".join(f"t.{name} = s.{name}" for name in map(self.quote, columns))
@@ -160,10 +169,16 @@ class Writes(SqlStore):
         )
         # Apart, each runs only if it has work, and the insert is billed for the target's key alone.
         self._plan(
-            self.update_from(staged, self.value_columns(staged, match), f"{paired} AND {stale}"), updated, 0
+            staged,
+            self.update_from(staged, self.value_columns(staged, match), f"{paired} AND {stale}"),
+            updated,
+            0,
         )
         self._plan(
-            f"{self.insert_select(staged)} WHERE {_lacks(self.target(staged), paired)}", inserted, inserted
+            staged,
+            f"{self.insert_select(staged)} WHERE {_lacks(self.target(staged), paired)}",
+            inserted,
+            inserted,
         )
         return inserted, updated
 
@@ -176,7 +191,7 @@ class Writes(SqlStore):
         ended = f"t.{VALID_TO} IS NULL AND NOT EXISTS ({kept})"
         moment = at.replace(tzinfo=None) if staged.table.column(VALID_TO).native == "DATETIME" else at  # type: ignore[union-attr]
         sql = f"UPDATE {self.target(staged)} SET {VALID_TO} = {self.literal(moment)} WHERE {ended}"
-        return self._plan(sql, self._count(self.target(staged), ended), 0)
+        return self._plan(staged, sql, self._count(self.target(staged), ended), 0)
 
     def insert_missing(self, staged: Staged, match: Match, among_current: bool = False) -> int:
         # The versions that differ are not closed yet when this is counted.
@@ -185,7 +200,7 @@ class Writes(SqlStore):
             present = f"{self._same_version(staged, match)} AND t.{VALID_TO} IS NULL"
         count = self._count(f"{staged.name} AS s", _lacks(self._remaining(staged), present))
         return self._plan(
-            f"{self.insert_select(staged)} WHERE {_lacks(self.target(staged), present)}", count, count
+            staged, f"{self.insert_select(staged)} WHERE {_lacks(self.target(staged), present)}", count, count
         )
 
 

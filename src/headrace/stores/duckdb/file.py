@@ -18,11 +18,11 @@ _PATIENCE_SECONDS = 3600
 
 
 @contextmanager
-def open_file(path: Path, timezone: str, write: bool) -> Iterator[Session]:
+def open_file(path: Path, scratch: Path, timezone: str, write: bool) -> Iterator[Session]:
     try:
         if write and not path.exists():
             _create(path)
-        session = _wait_for(path, timezone, write)
+        session = _wait_for(path, scratch, timezone, write)
     except (duckdb.Error, OSError) as error:
         fix = (
             "Check that it is a DuckDB file that this user can use, and that this program has not opened it."
@@ -46,11 +46,11 @@ def _create(path: Path) -> None:
         temporary.unlink()
 
 
-def _wait_for(path: Path, timezone: str, write: bool) -> Session:
+def _wait_for(path: Path, scratch: Path, timezone: str, write: bool) -> Session:
     started, told = time.monotonic(), False
     while True:
         try:
-            return Session(timezone=timezone, path=str(path), read_only=not write)
+            return Session(scratch, timezone, path=str(path), read_only=not write)
         except duckdb.Error as error:
             waited = time.monotonic() - started
             if "Could not set lock" not in str(error) or waited > _PATIENCE_SECONDS:

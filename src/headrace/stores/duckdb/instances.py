@@ -44,8 +44,6 @@ def _attached(path: str, read_only: bool) -> Iterator[duckdb.DuckDBPyConnection]
                 f"select database_name from duckdb_databases() where not internal and database_name <> '{_IDLE}'"
             ).fetchall()
             db.execute(f"use {quoted(name)}")
-            if path != ":memory:":
-                db.execute(f"set temp_directory = {standard_literal(f'{path}.tmp')}")
             yield db
         if time.monotonic() - started < _KEPT_IF_USED_FOR_SECONDS:
             with suppress(duckdb.Error):  # One that has spilled cannot change its folder.

@@ -45,7 +45,7 @@ class Session:
                 # With it, DuckDB 2.0.1 lets rows whose struct field is NULL through `where s.flag`.
                 "set disabled_optimizers = 'statistics_propagation'"
             )
-            if scratch and path == ":memory:":
+            if scratch:  # DuckDB's default is a folder beside the file, which others can read.
                 self.db.execute(f"set temp_directory = {standard_literal(str(scratch))}")
             self.memory = Memory(self.db)
             self._closing = closing.pop_all()

@@ -15,6 +15,11 @@ from headrace.stores.duckdb.memory import OutOfMemoryError
 from headrace.stores.duckdb.session import Result, Session, explained
 from headrace.stores.sql_store import SqlStore
 
+_STILL_REFERENCED = (
+    "Delete the referring rows first. DuckDB needs that to be committed, so load their table earlier and outside "
+    "p.transaction(), or drop the foreign key."
+)
+
 
 class FileStatements(SqlStore):
     _done: list[str] | None = None
@@ -28,7 +33,7 @@ class FileStatements(SqlStore):
         with ExitStack() as self._opened:
             if self._exists:
                 self._session = self._opened.enter_context(
-                    open_file(self._path, self.context.timezone, write)
+                    open_file(self._path, self.context.scratch(), self.context.timezone, write)
                 )
             yield
 
@@ -50,7 +55,8 @@ class FileStatements(SqlStore):
         except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             raise PipelineError(f"{where}: {explained(error)}", "Fix the name or the query.") from None
         except (duckdb.Error, OSError) as error:
-            raise DataError(f"{where}: {sensitive(explained(error))}", "Fix the rows or the table.") from None
+            fix = _STILL_REFERENCED if "still referenced" in str(error) else "Fix the rows or the table."
+            raise DataError(f"{where}: {sensitive(explained(error))}", fix) from None
 
     def _run(self, work: Callable[[], Result]) -> Result:
         """Running out of memory ends the transaction, so it is done again. Nobody else has the file meanwhile."""

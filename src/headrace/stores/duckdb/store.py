@@ -1,7 +1,7 @@
 """A DuckDB file as a store."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -23,7 +23,6 @@ from headrace.stores.duckdb.stamps import remembered
 from headrace.stores.duckdb.statements import FileStatements
 from headrace.stores.shapes import Column, Match, SchemaChange, Staged, Table, TableName
 
-_STAGED = "_headrace_staged"
 MOST_INDEXED_ROWS = 1_000_000
 """A key's index must fit in memory, at up to 200 bytes a row. A larger new table has its key in its comment."""
 _KEY_NOTE = "Headrace key: "
@@ -167,18 +166,23 @@ class DuckDbStore(FileStatements):
         self.execute(f"ALTER TABLE {self.qualified(rebuilt.name)} RENAME TO {self.quote(table.name.name)}")
 
     @contextmanager
-    def lock(self, name: TableName, ledger: TableName) -> Iterator[None]:
-        self.create_ledger(ledger)  # The open file is the lock.
+    def lock(self, ledgers: Mapping[TableName, TableName]) -> Iterator[None]:
+        for ledger in ledgers.values():  # The open file is the lock.
+            self.create_ledger(ledger)
         yield
 
     @contextmanager
-    def stage(self, change: SchemaChange, rows: Rows, match: Match, compare: bool) -> Iterator[Staged]:
-        self._session.show(_STAGED, rows if compare else in_row_groups(rows))
+    def stage(
+        self, change: SchemaChange, rows: Rows, match: Match, compare: bool, number: int = 0
+    ) -> Iterator[Staged]:
+        name = f"_headrace_staged_{number}"
+        self._session.show(name, rows if compare else in_row_groups(rows))
         # A comparison holds the rows of one side, and spilling them takes three times as long.
-        self._session.memory.allow(2 if compare else 1)
+        if compare or not number:  # A later write of the commit must not lower the limit.
+            self._session.memory.allow(2 if compare else 1)
         if change.create and change.table.key and rows.count > MOST_INDEXED_ROWS:
             self._unindexed.add(change.table.name)
-        yield Staged(change.table, rows, _STAGED)
+        yield Staged(change.table, rows, name)
 
     def insert_missing(self, staged: Staged, match: Match, among_current: bool = False) -> int:
         """The missing keys are found first. DuckDB takes a stream for one row, and would hold all of it."""

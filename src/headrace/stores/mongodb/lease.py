@@ -4,8 +4,8 @@ import fcntl
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pymongo import ReturnDocument
@@ -33,18 +33,8 @@ class Lease:
         self._renewed = 0.0
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        path = _sign_of_life(self._holder)
-        with path.open("xb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                with self._leased():
-                    yield
-            finally:
-                path.unlink(missing_ok=True)
-
-    @contextmanager
-    def _leased(self) -> Iterator[None]:
+    def acquired(self) -> Iterator[None]:
+        """Wait for the lease, and renew it while the block lasts."""
         self._acquire()
         done = threading.Event()
         threading.Thread(target=self._keep, args=(done,), daemon=True).start()
@@ -80,7 +70,7 @@ class Lease:
             if lock and lock["holder"] == self._holder:
                 break
             if lock and _died_here(lock["holder"]):
-                self._locks.update_one(self._lock | {"holder": lock["holder"]}, {"$unset": {"renewed": ""}})
+                self._locks.update_many({"holder": lock["holder"]}, {"$unset": {"renewed": ""}})
             time.sleep(pause := min(2 * pause, 0.25))
         if "before" in lock:
             self._end_session(lock["before"])
@@ -98,6 +88,20 @@ class Lease:
         if found := self._locks.update_one(self._mine, {"$currentDate": {"renewed": True}}).matched_count:
             self._renewed = asked
         return bool(found)
+
+
+@contextmanager
+def leased(
+    tables: Sequence[tuple[Collection[Document], str]], session: ClientSession
+) -> Iterator[list[Lease]]:
+    """Take a lease on each table in order. Each is given as the collection of its database's locks, and its name."""
+    path, leases = _sign_of_life(dict(session.session_id)), [Lease(*table, session) for table in tables]
+    with path.open("xb") as file, ExitStack() as stack:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        stack.callback(path.unlink, missing_ok=True)
+        for lease in leases:
+            stack.enter_context(lease.acquired())
+        yield leases
 
 
 def _sign_of_life(holder: Document) -> Path:

@@ -1,6 +1,6 @@
 """MongoDB as a store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import date, datetime, time
@@ -16,12 +16,12 @@ from headrace.model.load_step import VALID_FROM, VALID_TO
 from headrace.model.names import find_name
 from headrace.rows.rows import Rows
 from headrace.rows.types import JSON
-from headrace.stores.base import Capabilities, Store
+from headrace.stores.base import Capabilities, Store, in_lock_order
 from headrace.stores.mongodb import catalog, keys, reading, to_bson, types
 from headrace.stores.mongodb.comparison import Comparison
 from headrace.stores.mongodb.connection import open_client, own_errors
 from headrace.stores.mongodb.extended_json import CODEC, Document, to_text
-from headrace.stores.mongodb.lease import Lease
+from headrace.stores.mongodb.lease import leased
 from headrace.stores.mongodb.ledger import entry_writes, read_entries
 from headrace.stores.mongodb.queries import Binder
 from headrace.stores.mongodb.spill import Chunks
@@ -51,6 +51,9 @@ class MongoStore(Store):
             self.capabilities = replace(self.capabilities, transactions=transactions, snapshots=replicated)
             self._snapshot: ClientSession | None = None
             self._writes: Writes | None = None
+            self._comparisons: dict[TableName, Comparison] = {}
+            self._tables: dict[TableName, Table] = {}
+            """The staged tables, with the columns that hold ObjectIds marked."""
             yield
 
     @contextmanager
@@ -136,19 +139,24 @@ class MongoStore(Store):
         return types.storable(type_)
 
     @contextmanager
-    def lock(self, name: TableName, ledger: TableName) -> Iterator[None]:
+    def lock(self, ledgers: Mapping[TableName, TableName]) -> Iterator[None]:
         with self.errors(), self._client.start_session() as session:
-            lease = Lease(self._database(name.schema)[catalog.CATALOG], name.name, session)
-            with lease.held():
-                catalog.create(self.collection(ledger))
-                self._writes = Writes(session, self.capabilities.transactions, lease.confirm)
+            tables = [
+                (self._database(one.schema)[catalog.CATALOG], one.name) for one in in_lock_order(ledgers)
+            ]
+            with leased(tables, session) as leases:
+                for ledger in set(ledgers.values()):
+                    catalog.create(self.collection(ledger))
+                self._writes = Writes(session, self.capabilities.transactions, leases, self.errors)
                 try:
                     yield
                 finally:
                     self._writes = None
 
     @contextmanager
-    def stage(self, change: SchemaChange, rows: Rows, match: Match, compare: bool) -> Iterator[Staged]:
+    def stage(
+        self, change: SchemaChange, rows: Rows, match: Match, compare: bool, number: int = 0
+    ) -> Iterator[Staged]:
         table, where = catalog.with_object_ids(change.table, rows.schema), str(change.table.name)
         keys.refuse_unsearchable(match.key, where)
         versioned = find_name(VALID_FROM, table.key) and not find_name(VALID_FROM, match.key)
@@ -167,13 +175,15 @@ class MongoStore(Store):
                     collection, documents, [name for name in match.key if name in untyped]
                 )
                 keys.ensure_index(collection, match.key)
-        self._table = table
-        self._staged = Comparison(collection, documents, their_keys, rows.names, match, self.context.scratch)
+        self._tables[table.name] = table
+        self._comparisons[table.name] = Comparison(
+            collection, documents, their_keys, rows.names, match, self.context.scratch
+        )
         yield Staged(table, rows)
 
     def alter(self, change: SchemaChange) -> None:
         """Documents stay as they are: a wider type only changes how they are read."""
-        table = self._table
+        table = self._tables[change.table.name]
         with self.errors():
             if change:
                 catalog.note(self._database(table.name.schema), table)
@@ -193,53 +203,59 @@ class MongoStore(Store):
             yield
 
     def insert(self, staged: Staged) -> int:
-        self._pending.add(self._staged.collection, inserts(self._staged.staged))
+        comparison = self._comparisons[staged.table.name]
+        self._pending.add(comparison.collection, inserts(comparison.staged))
         return staged.rows.count
 
     def insert_missing(self, staged: Staged, match: Match, among_current: bool = False) -> int:
+        comparison = self._comparisons[staged.table.name]
         with self.errors():
-            missing = self._staged.differences("versions" if among_current else "add").missing
+            missing = comparison.differences("versions" if among_current else "add").missing
         # Without a transaction a new version goes in before the old is closed, so a kill leaves no gap.
         first = among_current and not self.capabilities.transactions
-        self._pending.add(self._staged.collection, inserts(missing), first)
+        self._pending.add(comparison.collection, inserts(missing), first)
         return missing.count
 
     def merge(self, staged: Staged, match: Match) -> tuple[int, int]:
+        comparison = self._comparisons[staged.table.name]
         with self.errors():
-            found = self._staged.differences("update")
+            found = comparison.differences("update")
         for batches in (
             deletes(found.old_ids),
             updates(found.updates),
             inserts(found.with_new_ids),
             inserts(found.missing),
         ):
-            self._pending.add(self._staged.collection, batches)
+            self._pending.add(comparison.collection, batches)
         return found.missing.count, found.updates.count + found.old_ids.count
 
     def has_keys_outside(self, staged: Staged, region: Region, match: Match) -> bool:
+        comparison = self._comparisons[staged.table.name]
         with self.errors():
-            return self._staged.has_keys_outside(_window_filter(staged, region), region.scope)
+            return comparison.has_keys_outside(_window_filter(staged, region), region.scope)
 
     def delete(self, staged: Staged, region: Region, match: Match) -> int:
-        collection, within = self._staged.collection, _window_filter(staged, region)
+        comparison = self._comparisons[staged.table.name]
+        collection, within = comparison.collection, _window_filter(staged, region)
         with self.errors():
             if not match.key and not region.scope:
                 self._pending.add(collection, [[DeleteMany(within)]])
                 return collection.count_documents(within)
-            kept = self._staged.differences("replace").kept if match.key else None
-            ids = self._staged.others(within, region.scope, kept)
+            kept = comparison.differences("replace").kept if match.key else None
+            ids = comparison.others(within, region.scope, kept)
         self._pending.add(collection, deletes(ids))
         return ids.count
 
     def close_versions(self, staged: Staged, match: Match, at: datetime) -> int:
-        collection, (_, end) = self._staged.collection, self._staged.validity
+        comparison = self._comparisons[staged.table.name]
+        collection, (_, end) = comparison.collection, comparison.validity
         if "_id" in staged.rows.names:
             raise _shared_id(str(staged.table.name))
         with self.errors():
             if not self.capabilities.transactions:
-                self._pending.add(collection, close_overlaps(collection, match.key, self._staged.validity))
+                self._pending.add(collection, close_overlaps(collection, match.key, comparison.validity))
                 self._pending.sent()
-            ids = self._staged.others({end: None}, (), self._staged.differences("versions").kept)
+            ids = comparison.others({end: None}, (), comparison.differences("versions").kept)
         self._pending.add(
             collection, ([UpdateMany({"_id": {"$in": some}}, {"$set": {end: at}})] for some in ids)
         )

@@ -1,8 +1,8 @@
 """A load's writes wait until they are all known, so that its transaction is no longer than it must be."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from itertools import pairwise
 from typing import Any
@@ -15,9 +15,12 @@ from pymongo.errors import PyMongoError
 from pymongo.read_concern import ReadConcern
 
 from headrace.model.errors import DataError
+from headrace.stores.base import blaming
 from headrace.stores.mongodb.connection import code_of
 from headrace.stores.mongodb.extended_json import Document
+from headrace.stores.mongodb.lease import Lease
 from headrace.stores.mongodb.spill import Chunks, chunks
+from headrace.stores.shapes import TableName
 
 _DEFAULT_LIFETIME_SECONDS = 60
 _TOO_LARGE = (257, 388)  # TransactionTooLarge, TransactionTooLargeForCache
@@ -28,8 +31,14 @@ Batches = Iterable[list[Any]]
 
 
 class Writes:
-    def __init__(self, session: ClientSession, transactions: bool, confirm_lock: Callable[[], None]) -> None:
-        self._session, self._transactions, self._confirm_lock = session, transactions, confirm_lock
+    def __init__(
+        self,
+        session: ClientSession,
+        transactions: bool,
+        leases: Sequence[Lease],
+        errors: Callable[[], AbstractContextManager[object]],
+    ) -> None:
+        self._session, self._transactions, self._leases, self._errors = session, transactions, leases, errors
         self._waiting: list[tuple[Collection[Document], Batches]] = []
         self._open, self._began = False, 0.0
 
@@ -43,10 +52,15 @@ class Writes:
             self._began = time.monotonic()
         while self._waiting:
             collection, batches = self._waiting.pop(0)
-            for batch in batches:
-                self._confirm_lock()
-                collection.bulk_write(batch, ordered=False, session=self._session)
+            with blaming(TableName(collection.database.name, collection.name)), self._errors():
+                for batch in batches:
+                    self._confirm_leases()
+                    collection.bulk_write(batch, ordered=False, session=self._session)
         return self._session
+
+    def _confirm_leases(self) -> None:
+        for lease in self._leases:
+            lease.confirm()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -54,7 +68,7 @@ class Writes:
         try:
             yield
             if self.sent().in_transaction:
-                self._confirm_lock()
+                self._confirm_leases()
                 with self.within_limits():
                     self._session.commit_transaction()
         finally:

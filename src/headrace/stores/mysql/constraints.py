@@ -4,10 +4,9 @@ from itertools import groupby
 
 from headrace.model.errors import AccessError
 from headrace.model.sql_tokens import standard_literal
-from headrace.stores.foreign_keys import ForeignKey
 from headrace.stores.mysql.catalog import backticked
 from headrace.stores.mysql.session import Session
-from headrace.stores.shapes import TableName
+from headrace.stores.shapes import ForeignKey, TableName
 
 _REFERRING = """
 SELECT table_schema, table_name, constraint_name, column_name, referenced_column_name

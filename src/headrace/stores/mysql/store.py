@@ -1,8 +1,8 @@
 """MySQL and MariaDB as a store."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cache
 
 import pyarrow as pa
@@ -11,19 +11,37 @@ from headrace.model.digest import digest
 from headrace.model.errors import DataError, HeadraceError, PipelineError, TransientError
 from headrace.model.load_step import VALID_TO
 from headrace.rows.rows import Rows
-from headrace.stores.base import TOO_LARGE, Capabilities
-from headrace.stores.foreign_keys import ForeignKey, ForeignKeyStore
+from headrace.stores.base import TOO_LARGE, Capabilities, blaming, in_lock_order
+from headrace.stores.foreign_keys import ForeignKeyStore
 from headrace.stores.mysql import bulk_in, constraints, ordering
 from headrace.stores.mysql.altering import execute_if_free
 from headrace.stores.mysql.bulk_out import read_query
 from headrace.stores.mysql.dialect import MySqlDialect
 from headrace.stores.mysql.errors import NO_SUCH_TABLE
 from headrace.stores.mysql.limits import checked
-from headrace.stores.shapes import Column, LedgerRow, Match, SchemaChange, Selection, Staged, Table, TableName
+from headrace.stores.shapes import (
+    Column,
+    ForeignKey,
+    LedgerRow,
+    Match,
+    SchemaChange,
+    Selection,
+    Staged,
+    Table,
+    TableName,
+)
 
 _LOCK_SECONDS = 3600
 _ROWS_CHECKSUMMED = 50_000
 _ROWS_SIFTED = 10_000
+
+
+@dataclass(frozen=True)
+class _Compared(Staged):
+    """Staged rows that will be compared with the target's, and the temporary tables for that work."""
+
+    digests: str = ""
+    changed_rows: str | None = None
 
 
 class MySqlStore(MySqlDialect, ForeignKeyStore):
@@ -98,7 +116,15 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
     # Loading
 
     @contextmanager
-    def lock(self, name: TableName, ledger: TableName) -> Iterator[None]:
+    def lock(self, ledgers: Mapping[TableName, TableName]) -> Iterator[None]:
+        with ExitStack() as locks:
+            for name in in_lock_order(ledgers):
+                with blaming(name):
+                    locks.enter_context(self._lock_table(name, ledgers[name]))
+            yield
+
+    @contextmanager
+    def _lock_table(self, name: TableName, ledger: TableName) -> Iterator[None]:
         lock = self.literal(f"headrace {digest(str(name).lower())}")
         if self.fetch(f"SELECT GET_LOCK({lock}, {_LOCK_SECONDS})") != [(1,)]:
             raise TransientError(
@@ -119,18 +145,19 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         return [LedgerRow(*row) for row in self._session.fetch(query, NO_SUCH_TABLE)]
 
     @contextmanager
-    def stage(self, change: SchemaChange, rows: Rows, match: Match, compare: bool) -> Iterator[Staged]:
+    def stage(
+        self, change: SchemaChange, rows: Rows, match: Match, compare: bool, number: int = 0
+    ) -> Iterator[Staged]:
         table = change.table
         if not change.create:
             self._refuse_without_transactions(table.name)
         # A change of columns cannot be rolled back, so every value is tried before it is made.
         direct = change.create or (not change and self._seen[table.name].takes_rows_of(rows.names))
         if compare or not direct:
-            name = self._staging(table, "staged", rows.names, match.key)
+            name = self._staging(table, f"staged_{number}", rows.names, match.key)
             self._send(Staged(table, rows), name)
-            if compare:
-                self._create_work_tables(table, rows, match)
-            yield Staged(table, rows, name)
+            staged = Staged(table, rows, name)
+            yield self._with_work_tables(staged, match, number) if compare else staged
             return
         try:
             yield Staged(table, rows)
@@ -140,12 +167,14 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
                     execute_if_free(self._session, f"DROP TABLE {self.qualified(table.name)}")
             raise
 
-    def _create_work_tables(self, table: Table, rows: Rows, match: Match) -> None:
+    def _with_work_tables(self, staged: Staged, match: Match, number: int) -> _Compared:
         """Make what a comparison may need now: with GTIDs and statement logging, a transaction cannot."""
-        self._digests = self._temporary(table, "among", "(d BINARY(32) PRIMARY KEY) ENGINE = InnoDB")
+        table, rows = staged.table, staged.rows
+        digests = self._temporary(table, f"digests_{number}", "(d BINARY(32) PRIMARY KEY) ENGINE = InnoDB")
         seen = self._seen.get(table.name)  # A plan also stages for a table that is yet to be made.
         sifts = match.key and rows.count >= _ROWS_SIFTED and seen and seen.has_index_on(match.key)
-        self._sifted = self._staging(table, "sifted", rows.names) if sifts else None
+        changed_rows = self._staging(table, f"changed_{number}", rows.names) if sifts else None
+        return _Compared(table, rows, staged.name, digests, changed_rows)
 
     def _refuse_without_transactions(self, name: TableName) -> None:
         engine = self._seen[name].engine
@@ -199,10 +228,11 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
 
     def _among(self, staged: Staged, names: Sequence[str], alias: str, source: str) -> str:
         """Whether the row `alias` has the values of some row `o` of `source`, through an index made for it."""
+        assert isinstance(staged, _Compared)
         rows = f"SELECT DISTINCT {self._digest(staged.table, names, 'o.')} AS d FROM {source} HAVING d IS NOT NULL"
-        self.execute(f"DELETE FROM {self._digests}")
-        self.execute(f"INSERT INTO {self._digests} {rows}")
-        return f"EXISTS (SELECT 1 FROM {self._digests} AS o WHERE o.d = {self._digest(staged.table, names, alias)})"
+        self.execute(f"DELETE FROM {staged.digests}")
+        self.execute(f"INSERT INTO {staged.digests} {rows}")
+        return f"EXISTS (SELECT 1 FROM {staged.digests} AS o WHERE o.d = {self._digest(staged.table, names, alias)})"
 
     def in_scope(self, staged: Staged, names: Sequence[str]) -> str:
         # MySQL cannot name a temporary table twice in one statement.
@@ -219,7 +249,8 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
 
     def merge(self, staged: Staged, match: Match) -> tuple[int, int]:
         """UPDATE and INSERT each look up every staged row, so many rows are first cut down to those that differ."""
-        if name := self._sifted:
+        assert isinstance(staged, _Compared)
+        if name := staged.changed_rows:
             names = staged.rows.names
             most = staged.rows.count // 2  # With more, it saves less than it costs.
             sifted = self.execute(

@@ -1,9 +1,8 @@
 """Reads the constraints on a table from PostgreSQL's catalog."""
 
 from headrace.model.sql_tokens import standard_literal
-from headrace.stores.foreign_keys import ForeignKey
 from headrace.stores.postgres.session import Session
-from headrace.stores.shapes import TableName
+from headrace.stores.shapes import ForeignKey, TableName
 
 _ACTIONS = {"a": "NO ACTION", "r": "RESTRICT", "c": "CASCADE", "n": "SET NULL", "d": "SET DEFAULT"}
 # A write to a table reaches its partitions, and one to a view the tables behind it.

@@ -61,6 +61,11 @@ class Session:
     def later(self, sql: str) -> None:
         self._waiting.append(sql)
 
+    def flush(self) -> None:
+        """Send the statements that are waiting, if there are any."""
+        if self._waiting:
+            self.run(self._waiting.pop())
+
     def is_sound(self) -> bool:
         """False once the connection is closed. A server that ends an idle one sends a last word."""
         return not self._db.closed and not self._poll(select.POLLIN, timeout=0)

@@ -1,6 +1,6 @@
 """PostgreSQL as a store."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
@@ -12,15 +12,15 @@ import xxhash
 from headrace.model.log import log
 from headrace.rows.rows import Rows
 from headrace.rows.types import JSON
-from headrace.stores.base import LEDGER_TABLE, TOO_LARGE, Capabilities
-from headrace.stores.foreign_keys import ForeignKey, ForeignKeyStore
+from headrace.stores.base import LEDGER_TABLE, TOO_LARGE, Capabilities, blaming, in_lock_order
+from headrace.stores.foreign_keys import ForeignKeyStore
 from headrace.stores.postgres import constraints, row_security, types
 from headrace.stores.postgres.altering import alter_when_free, lacks_replica_identity
 from headrace.stores.postgres.catalog import Catalog, PgColumn, is_plain, is_stored, pg_type
 from headrace.stores.postgres.pooling import borrow
 from headrace.stores.postgres.settings import is_redshift, postgres_parameters
 from headrace.stores.postgres.wire_store import WireStore
-from headrace.stores.shapes import Column, Match, Region, SchemaChange, Staged, Table, TableName
+from headrace.stores.shapes import Column, ForeignKey, Match, Region, SchemaChange, Staged, Table, TableName
 
 # How values are written as text must not hang on the server's or the user's settings.
 _SETTINGS = (
@@ -37,7 +37,10 @@ _LOAD_SETTINGS = (
     "('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '6'), "
     "('work_mem', greatest(pg_size_bytes(current_setting('work_mem')) / 1024, 131072)::text)) AS s (name, wanted)"
 )
-_COUNTER = "pg_temp._headrace_inserted"
+_LAYOUT = (
+    "SELECT left(md5(string_agg(attnum || ' ' || quote_ident(attname), ',' ORDER BY attnum)), 16) "
+    "FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass({}) AND attnum > 0 AND NOT attisdropped"
+)
 
 
 class PostgresStore(WireStore, ForeignKeyStore):
@@ -54,7 +57,9 @@ class PostgresStore(WireStore, ForeignKeyStore):
                 raise is_redshift(self.connection.name)
             self._write, self._catalog = write, Catalog(self.session)
             self.ledgers, self.session.is_loading = self.session.ledgers, write
-            self._new_stamp: tuple[TableName, int] | None = None
+            self._created: set[TableName] = set()
+            self._copied: dict[TableName, int] = {}
+            """How many rows the open transaction has copied into each table that it created."""
             self._begin_with("READ COMMITTED")
             if not self.session.schemas:
                 self.learn_schemas()
@@ -101,18 +106,21 @@ class PostgresStore(WireStore, ForeignKeyStore):
             self._begin_with("READ COMMITTED")
 
     def stamp(self, table: Table, limit: int) -> str:
-        """Each row names the transaction that wrote it, which shows a change without reading any value."""
+        """Sum the ids of the transactions that wrote the rows, which shows a change without reading any value.
+
+        Dropping, adding or renaming a column rewrites no row, so the columns' numbers and names are hashed too.
+        """
         if not is_stored(table):
             return super().stamp(table, limit)
-        if self._new_stamp and self._new_stamp[0] == table.name:
-            writers = f"SELECT txid_current() % {2**32} AS writer, {self._new_stamp[1]} AS n"
+        if table.name in self._copied:
+            writers = f"SELECT txid_current() % {2**32} AS writer, {self._copied[table.name]} AS n"
         else:
             some = f"SELECT xmin AS writer FROM {self.qualified(table.name)} LIMIT {limit + 1}"
             writers = f"SELECT writer::text::bigint, count(*) AS n FROM ({some}) AS t GROUP BY t.writer"
-        [(count, total)] = self.fetch(
-            f"SELECT coalesce(sum(n), 0), coalesce(sum(writer::numeric * n), 0) FROM ({writers}) AS q"
-        )
-        return TOO_LARGE if count > limit else f"{count}:{total}"
+        layout = _LAYOUT.format(self.literal(self.qualified(table.name)))
+        sums = "coalesce(sum(n), 0), coalesce(sum(writer::numeric * n), 0)"
+        [(count, total, columns)] = self.fetch(f"SELECT {sums}, ({layout}) FROM ({writers}) AS q")
+        return TOO_LARGE if count > limit else f"{count}:{total}:{columns}"
 
     # Tables
 
@@ -154,9 +162,9 @@ class PostgresStore(WireStore, ForeignKeyStore):
             super().change_type(table, column, only_nulls)
 
     def alter(self, change: SchemaChange) -> None:
-        self._created = change.create
         table = change.table
         if change.create:
+            self._created.add(table.name)
             with self.deferred():
                 super().alter(change)
                 if not table.key:
@@ -179,46 +187,56 @@ class PostgresStore(WireStore, ForeignKeyStore):
         self.session.later(f"SELECT pg_advisory_xact_lock({key})")
 
     @contextmanager
-    def lock(self, name: TableName, ledger: TableName) -> Iterator[None]:
+    def lock(self, ledgers: Mapping[TableName, TableName]) -> Iterator[None]:
+        for name, ledger in ledgers.items():
+            with blaming(name):
+                self._commit_ledger(ledger)
+        self.session.later(_LOAD_SETTINGS)
+        for name in in_lock_order(ledgers):
+            self._wait_for(str(name))
+        try:
+            yield
+        finally:
+            self._created, self._copied = set(), {}
+            self.session.rollback()
+
+    def _commit_ledger(self, ledger: TableName) -> None:
+        """Create a missing ledger in its own transaction, so that loads of other tables need not wait for ours."""
         if not self._has_ledger(ledger):
-            # In a transaction of its own, or loads of other tables would wait for the whole of this one.
             self._wait_for(str(ledger))
             self.create_ledger(ledger)
             self.execute("END")
             if not self.has_schema(ledger.schema):
                 self.session.schemas.append(ledger.schema)
-        self.session.later(_LOAD_SETTINGS)
-        self._wait_for(str(name))
-        try:
-            yield
-        finally:
-            self._new_stamp = None
-            self.session.rollback()
 
     @contextmanager
-    def stage(self, change: SchemaChange, rows: Rows, match: Match, compare: bool) -> Iterator[Staged]:
-        from headrace.stores.postgres.writing import STAGED, needs_cast, stage_rows
+    def stage(
+        self, change: SchemaChange, rows: Rows, match: Match, compare: bool, number: int = 0
+    ) -> Iterator[Staged]:
+        from headrace.stores.postgres.writing import needs_cast, stage_rows
 
         self.refuse_long_names(change)
         table = change.table
         if not compare and is_plain(table) and not any(needs_cast(table[name]) for name in rows.names):
             yield Staged(table, rows)
             return
-        stage_rows(self.session, table, rows)
+        staging = f"pg_temp._headrace_staged_{number}"
+        stage_rows(self.session, staging, table, rows)
         if match.key:
-            self.session.later(f"ANALYZE {STAGED} ({self.listed(match.key)})")
-        yield Staged(table, rows, STAGED)
+            self.session.later(f"ANALYZE {staging} ({self.listed(match.key)})")
+        yield Staged(table, rows, staging)
 
     def insert(self, staged: Staged) -> int:
         from headrace.stores.postgres.writing import copy_into
 
         if staged.name:
             return super().insert(staged)
-        table = staged.table
-        # Rows in a table that nobody can see yet may be written as settled, which spares a later vacuum.
-        options = ", FREEZE" if self._created else ""
+        table, is_new = staged.table, staged.table.name in self._created
+        # Frozen rows need no later vacuum. But an older snapshot sees them, without the other tables' new rows.
+        options = ", FREEZE" if is_new and not self.has_several_writes else ""
         count = copy_into(self.session, self.qualified(table.name), table, staged.rows, options)
-        self._new_stamp = (table.name, count) if self._created else None
+        if is_new:
+            self._copied[table.name] = count
         return count
 
     def insert_select(self, staged: Staged) -> str:
@@ -233,17 +251,18 @@ class PostgresStore(WireStore, ForeignKeyStore):
         if self.session.version < 15_00_00 or not is_plain(staged.table) or not values:
             return super().merge(staged, match)
         # One join in place of two. MERGE reports only a total, so a sequence counts the new rows.
+        counter = f"{staged.name}_inserted"
         self.session.later(
-            f"CREATE TEMP SEQUENCE {_COUNTER} CACHE 1 OWNED BY {staged.name}.{self.quote(names[0])}"
+            f"CREATE TEMP SEQUENCE {counter} CACHE 1 OWNED BY {staged.name}.{self.quote(names[0])}"
         )
         assignments = ", ".join(f"{name} = s.{name}" for name in map(self.quote, values))
         changed = self.execute(
             f"MERGE INTO {self.target(staged)} USING {staged.name} AS s ON {self.paired(staged, match.key)} "
             f"WHEN MATCHED AND {self.needs_update(staged, match)} THEN UPDATE SET {assignments} "
-            f"WHEN NOT MATCHED AND nextval('{_COUNTER}') > 0 THEN INSERT ({self.listed(names)}) "
+            f"WHEN NOT MATCHED AND nextval('{counter}') > 0 THEN INSERT ({self.listed(names)}) "
             f"OVERRIDING SYSTEM VALUE VALUES ({self.listed(names, 's.')})"
         )
-        [(inserted,)] = self.fetch(f"SELECT least(nextval('{_COUNTER}') - 1, {changed})")
+        [(inserted,)] = self.fetch(f"SELECT least(nextval('{counter}') - 1, {changed})")
         return inserted, changed - inserted
 
     def delete(self, staged: Staged, region: Region, match: Match) -> int:

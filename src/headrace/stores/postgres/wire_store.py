@@ -6,8 +6,9 @@ from typing import Any
 
 from headrace.model.errors import PipelineError
 from headrace.model.names import find_name
+from headrace.model.results import Counts
 from headrace.stores.postgres.session import Session
-from headrace.stores.shapes import LedgerRow, SchemaChange, TableName
+from headrace.stores.shapes import LedgerRow, SchemaChange, TableName, Write
 from headrace.stores.sql_store import SqlStore
 
 _SCHEMAS = "SELECT nspname, current_schema() FROM pg_catalog.pg_namespace"
@@ -18,6 +19,7 @@ class WireStore(SqlStore):
 
     longest_name: int
     session: Session
+    has_several_writes = False
     _deferring = _schemas_are_fresh = False
 
     def learn_schemas(self) -> None:
@@ -57,6 +59,17 @@ class WireStore(SqlStore):
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         with self.session.errors():
             return self.session.run(sql).fetchall()
+
+    def commit(self, writes: Sequence[Write]) -> list[Counts]:
+        self.has_several_writes = len(writes) > 1
+        return super().commit(writes)
+
+    @contextmanager
+    def writing(self, write: Write) -> Iterator[None]:
+        with super().writing(write):
+            yield
+            if self.has_several_writes:  # A deferred statement would fail in another load's step.
+                self.session.flush()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -21,7 +21,6 @@ from headrace.stores.postgres.types import PgType, built_in
 from headrace.stores.postgres.values import RefusedError
 from headrace.stores.shapes import Column, Table
 
-STAGED = "pg_temp._headrace_staged"
 _LOT_BYTES = 2 << 20
 _COPY_PLACE = re.compile(r"^COPY .*?, line (\d+)(?:, column (.*?)(?:: \".*)?)?$", re.MULTILINE)
 _CUT_SHORT = ("name", '"char"')
@@ -44,26 +43,26 @@ def _sent_as(type_: PgType) -> PgType:
     return built_in("text") if type_.kind == "other" else type_
 
 
-def stage_rows(session: Session, table: Table, rows: Rows) -> None:
-    """Fills STAGED, which has the target's own types and goes when the transaction ends."""
+def stage_rows(session: Session, staging: str, table: Table, rows: Rows) -> None:
+    """Create and fill the table `staging`, which has the target's types and lasts for the transaction."""
     columns = [table[name] for name in rows.names]
     declared = [
         f"{quoted(column.name)} "
         + (column.native if column.native and not needs_cast(column) else _sent_as(pg_type(column)).sql)
         for column in columns
     ]
-    session.later(f"CREATE TEMP TABLE {STAGED} ({', '.join(declared)}) ON COMMIT DROP")
-    copy_into(session, STAGED, table, rows)
+    session.later(f"CREATE TEMP TABLE {staging} ({', '.join(declared)}) ON COMMIT DROP")
+    copy_into(session, staging, table, rows)
     if cast := list(filter(needs_cast, columns)):
-        _cast(session, table, rows, cast)
+        _cast(session, staging, table, rows, cast)
 
 
-def _cast(session: Session, table: Table, rows: Rows, columns: Sequence[Column]) -> None:
+def _cast(session: Session, staging: str, table: Table, rows: Rows, columns: Sequence[Column]) -> None:
     changes = []
     for column in columns:
         name, type_ = quoted(column.name), pg_type(column)
         if type_.leaf.kind in ("interval", "numeric") or type_.leaf.bare in _CUT_SHORT:
-            numbered = f"SELECT row_number() OVER () AS n, {name} AS v FROM {STAGED}"
+            numbered = f"SELECT row_number() OVER () AS n, {name} AS v FROM {staging}"
             changed = f"v::{column.native}::{_sent_as(type_).sql} <> v"
             for row, value in session.run(
                 f"SELECT n, v::text FROM ({numbered}) AS q WHERE {changed} LIMIT 1"
@@ -72,13 +71,15 @@ def _cast(session: Session, table: Table, rows: Rows, columns: Sequence[Column])
         # Without the length: a cast cuts to it, where an assignment refuses.
         changes.append(f"ALTER {name} TYPE {column.native} USING {name}::{type_.sql}")
     try:
-        session.run(f"ALTER TABLE {STAGED} {', '.join(changes)}")
+        session.run(f"ALTER TABLE {staging} {', '.join(changes)}")
     except DataError:
-        _find_bad_text(session, table, rows.select([c.name for c in columns if c.type == pa.string()]))
+        _find_bad_text(
+            session, staging, table, rows.select([c.name for c in columns if c.type == pa.string()])
+        )
         raise
 
 
-def _find_bad_text(session: Session, table: Table, texts: Rows) -> None:
+def _find_bad_text(session: Session, staging: str, table: Table, texts: Rows) -> None:
     """A failed cast names no row, and a COPY of the same text does. The load is lost by now."""
     from pyarrow import csv
 
@@ -90,8 +91,8 @@ def _find_bad_text(session: Session, table: Table, texts: Rows) -> None:
     if texts.names:
         session.rollback()
         declared = ", ".join(f"{quoted(name)} {table[name].native}" for name in texts.names)
-        session.later(f"CREATE TEMP TABLE {STAGED} ({declared})")
-        _copy(session, f"COPY {STAGED} FROM STDIN (FORMAT csv)", pieces(), table, texts)
+        session.later(f"CREATE TEMP TABLE {staging} ({declared})")
+        _copy(session, f"COPY {staging} FROM STDIN (FORMAT csv)", pieces(), table, texts)
 
 
 def copy_into(session: Session, name: str, table: Table, rows: Rows, options: str = "") -> int:

@@ -1,26 +1,27 @@
 """Amazon Redshift as a store."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
 import pyarrow as pa
 
 from headrace.model.errors import DataError, HeadraceError, TransientError
+from headrace.model.results import Counts
 from headrace.model.sql_tokens import standard_literal
 from headrace.rows.rows import Rows
-from headrace.stores.base import Capabilities
+from headrace.stores.base import Capabilities, in_lock_order
 from headrace.stores.declared_keys import REMEDY, REPEATED, may_repeat
 from headrace.stores.postgres.pooling import borrow
 from headrace.stores.redshift import catalog, types
 from headrace.stores.redshift.altering import lock_when_free
 from headrace.stores.redshift.settings import redshift_parameters
 from headrace.stores.redshift.writes import Writes
-from headrace.stores.shapes import Column, Match, SchemaChange, Selection, Staged, Table, TableName
+from headrace.stores.shapes import Column, Match, SchemaChange, Selection, Staged, Table, TableName, Write
 
 _LOCK_TABLE = "_headrace_lock"
-_COPIED, _PARSED, _NEW_COLUMN = "_headrace_copied", "_headrace_parsed", "_headrace_new"
+_NEW_COLUMN = "_headrace_new"
 _QUOTED_OR_COMMENT = re.compile(r"""--.*|(?s:/\*.*?\*/)|"[^"]*"|'(?s:\{\{[^{}]*\}\}|\\.|[^'\\])*'""")
 
 
@@ -33,7 +34,6 @@ class RedshiftStore(Writes):
         enforces_keys=False,
     )
     longest_name = 127
-    _key_at_risk: Table | None = None
 
     @contextmanager
     def connect(self, write: bool) -> Iterator[None]:
@@ -140,15 +140,19 @@ class RedshiftStore(Writes):
     # Loading
 
     @contextmanager
-    def lock(self, name: TableName, ledger: TableName) -> Iterator[None]:
+    def lock(self, ledgers: Mapping[TableName, TableName]) -> Iterator[None]:
         """Redshift locks only whole tables, readers and all, so an empty one beside the ledger is the lock."""
-        lock = Table(ledger._replace(name=_LOCK_TABLE), (Column("unused", pa.bool_()),))
-        if not self.describe(lock.name):
-            self._create_lock(lock)
+        locks = in_lock_order(
+            TableName(self.spelled_schema(one.schema), _LOCK_TABLE) for one in ledgers.values()
+        )
+        for lock in locks:
+            if not self.describe(lock):
+                self._create_lock(Table(lock, (Column("unused", pa.bool_()),)))
         self.session.rollback()  # A transaction sees the data as of its first query, so that must come after.
         try:
-            self.execute(f"LOCK {self.qualified(lock.name)}")
-            self.create_ledger(ledger)
+            self.execute(f"LOCK {', '.join(map(self.qualified, locks))}")
+            for ledger in in_lock_order(ledgers.values()):
+                self.create_ledger(ledger)
             yield
         finally:
             self.session.rollback()
@@ -164,39 +168,40 @@ class RedshiftStore(Writes):
                 raise
 
     @contextmanager
-    def stage(self, change: SchemaChange, rows: Rows, match: Match, compare: bool) -> Iterator[Staged]:
+    def stage(
+        self, change: SchemaChange, rows: Rows, match: Match, compare: bool, number: int = 0
+    ) -> Iterator[Staged]:
         from headrace.stores.redshift.staging import parsed, uploaded
 
         self.refuse_long_names(change)
-        self._key_at_risk = change.table if may_repeat(change.table, rows, match) else None
+        raw, typed = f"_headrace_copied_{number}", f"_headrace_parsed_{number}"
         columns = [change.table[name] for name in rows.names]
         copied = [Column(c.name, pa.string()) if parsed(c) else replace(c, nullable=True) for c in columns]
         # Those of an earlier load on this connection: Redshift has no ON COMMIT DROP.
-        self.session.later(f"DROP TABLE IF EXISTS {_COPIED}, {_PARSED}")
+        self.session.later(f"DROP TABLE IF EXISTS {raw}, {typed}")
         self.execute(
-            f"CREATE TEMP TABLE {_COPIED} ({', '.join(self.definition(c, change.table) for c in copied)})"
+            f"CREATE TEMP TABLE {raw} ({', '.join(self.definition(c, change.table) for c in copied)})"
         )
         if rows.count:
             with uploaded(self.connection, self.context, change.table, rows) as folder:
-                self._copy(folder, rows.count)
+                self._copy(raw, folder, rows.count)
         if any(map(parsed, columns)):
             values = ", ".join(f"{parsed(c) or self.quote(c.name)} AS {self.quote(c.name)}" for c in columns)
-            self.execute(f"CREATE TEMP TABLE {_PARSED} AS SELECT {values} FROM {_COPIED}")
-        yield Staged(change.table, rows, _PARSED if any(map(parsed, columns)) else _COPIED)
+            self.execute(f"CREATE TEMP TABLE {typed} AS SELECT {values} FROM {raw}")
+        yield Staged(change.table, rows, typed if any(map(parsed, columns)) else raw)
 
-    def _copy(self, folder: str, count: int) -> None:
+    def _copy(self, into: str, folder: str, count: int) -> None:
         role = str(self.connection.extra.get("iam_role") or "default")
         self.execute(
-            f"COPY {_COPIED} FROM {self.literal(folder)} "
+            f"COPY {into} FROM {self.literal(folder)} "
             f"IAM_ROLE {role if role == 'default' else self.literal(role)} FORMAT AS PARQUET"
         )
-        [(copied,)] = self.fetch(f"SELECT count(*) FROM {_COPIED}")
+        [(copied,)] = self.fetch(f"SELECT count(*) FROM {into}")
         if copied != count:
             raise TransientError(f"Redshift read {copied:,} of the {count:,} rows in {folder}.", "Run again.")
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with super().transaction():
-            yield
-            if (table := self._key_at_risk) and self.has_repeats(table, table.key):
-                raise DataError(f"{table.name} {REPEATED}.", REMEDY)
+    def add_rows(self, write: Write, staged: Staged, deleted: int) -> Counts:
+        counts, table = super().add_rows(write, staged, deleted), staged.table
+        if may_repeat(table, write.rows, write.match) and self.has_repeats(table, table.key):
+            raise DataError(f"{table.name} {REPEATED}.", REMEDY)
+        return counts
