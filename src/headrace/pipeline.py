@@ -1,4 +1,4 @@
-"""The Pipeline that users call. Declaring does no I/O and imports nothing heavy."""
+"""Defines the Pipeline that users call. Declaring does no I/O and imports nothing heavy."""
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -37,7 +37,7 @@ Url = str | PathLike[str]
 
 
 class Pipeline:
-    """Every call that declares a step returns it, and takes `after=` for order without data."""
+    """Declares a pipeline. Every call that declares a step returns it, and takes `after=` for order without data."""
 
     def __init__(
         self,
@@ -53,7 +53,10 @@ class Pipeline:
         engine: str = "duckdb",
         renamed_from: Names = None,
     ) -> None:
-        """`schedule` is a cron line, a preset such as "@daily", a timedelta, or other pipelines' outputs."""
+        """Start a pipeline.
+
+        `schedule` is a cron line, a preset such as "@daily", a timedelta, or other pipelines' outputs.
+        """
         self._engine = engine
         self.spec = PipelineSpec.declare(
             name, schedule, timezone, start, retries, retry_delay, deadline, alert, renamed_from
@@ -74,7 +77,7 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> FileStep:
-        """Rows from a path, a glob or a URL. `columns` gives some of them a DuckDB type."""
+        """Read rows from a path, a glob or a URL. `columns` gives some of them a DuckDB type."""
         options = FileStep.with_format_options(options)
         step = self._add(
             FileStep, name, after, url=_text(url), format=format, columns=columns, conn=conn, **options
@@ -84,7 +87,7 @@ class Pipeline:
         return step
 
     def api(self, name: str, url: str, *, after: Steps = None, **options: Any) -> Step:
-        """Rows from a JSON API. Takes records=, paginate=, params=, headers=, cursor=, key=, each= and conn=."""
+        """Read rows from a JSON API. Takes records=, paginate=, params=, headers=, cursor=, key=, each= and conn=."""
         from headrace.model.api_step import ApiStep
 
         return self._add(ApiStep, name, after, url=url, **options)
@@ -103,7 +106,7 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> TableStep:
-        """Rows from a table, a collection or a query in a database. With `cursor`, only changes are read."""
+        """Read rows from a table, a collection or a query in a database. With `cursor`, only changes are read."""
         options |= {"query": query, "columns": columns, "where": where, "cursor": cursor, "key": key}
         return self._add(TableStep, name, after, conn=conn, table=table, **options)
 
@@ -117,14 +120,14 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> TablesStep:
-        """Copies every table that matches, such as "public.*", from one snapshot and by its own key."""
+        """Copy every table that matches, such as "public.*", from one snapshot and by its own key."""
         name = name or self.spec.free_name("tables")
         return self._add(TablesStep, name, after, conn=conn, pattern=pattern, to=to, **options)
 
     def sql(
         self, name: str, query: Url, *, engine: str | None = None, after: Steps = None, **options: Any
     ) -> SqlStep:
-        """A query in DuckDB's SQL, or a .sql file. It reads other steps as tables."""
+        """Run a query in DuckDB's SQL, or a .sql file. It reads other steps as tables."""
         text = _text(query)
         is_file = text.lower().endswith(".sql") and "\n" not in text
         source = partial(_read_sql, text, self.spec.file) if is_file else text
@@ -147,7 +150,7 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> Any:
-        """Decorates a function whose parameters name the steps it reads, or `run`."""
+        """Decorate a function whose parameters name the steps it reads, or `run`."""
         if function is None:
             return partial(self.python, name=name, after=after, **options)
         if not callable(function):
@@ -167,7 +170,7 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> CommandStep:
-        """Another program. It finds its files at {{ inputs.<name> }} and {{ outputs.<name> }}."""
+        """Run another program. It finds its files at {{ inputs.<name> }} and {{ outputs.<name> }}."""
         return self._add(
             CommandStep, name, after, argv=argv, inputs=inputs, outputs=outputs, env=env, **options
         )
@@ -175,7 +178,7 @@ class Pipeline:
     def check(
         self, step: StepRef, *, name: str | None = None, after: Steps = None, **rules: Any
     ) -> CheckStep:
-        """Rules that a step's rows must meet before any other step sees them.
+        """Declare rules that a step's rows must meet before any other step sees them.
 
         Takes not_null=, unique=, holds=, references=, min_rows=, fresh=, on_fail= and max_rejected=.
         """
@@ -197,7 +200,7 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> LoadStep:
-        """Writes a step to a database, all or nothing. `mode` is replace, upsert, append or history."""
+        """Write a step to a database, all or nothing. `mode` is replace, upsert, append or history."""
         source = one_name(step)
         options |= {"mode": mode or "", "key": key, "types": types, "not_null": not_null}
         name = name or self.spec.free_name(f"load_{source}")
@@ -217,7 +220,7 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> ExportStep:
-        """Writes a step as a file, in the format that its extension names."""
+        """Write a step as a file, in the format that its extension names."""
         source = one_name(step)
         options = ExportStep.with_format_options(options)
         name = name or self.spec.free_name(f"export_{source}")
@@ -236,7 +239,7 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> Step:
-        """Delivers files unchanged, once to each sink. A sink is a folder's URL, or a dict of url, conn and rename."""
+        """Deliver files unchanged, once to each sink. A sink is a folder's URL, or a dict of url, conn and rename."""
         from headrace.model.copy_step import CopyStep
 
         return self._add(CopyStep, name, after, url=url, to=to, rename=rename, move=move, **options)
@@ -252,7 +255,10 @@ class Pipeline:
         after: Steps = None,
         **options: Any,
     ) -> "ReportStep":
-        """A page, which can also go out by mail or to Slack. Fill it with .number(), .bar(), .table() and so on."""
+        """Declare a page, which can also go out by mail or to Slack.
+
+        Fill it with .number(), .bar(), .table() and so on.
+        """
         from headrace.model.report_step import ReportStep
 
         options |= {"title": title, "mail": mail, "slack": slack, "url": url and fspath(url)}
@@ -267,7 +273,7 @@ class Pipeline:
         full: bool = False,
         takeover: bool = False,
     ) -> "RunResult":
-        """Runs the pipeline here, and raises the first step's error if any failed.
+        """Run the pipeline here, and raise the first step's error if any failed.
 
         With `given`, those steps' rows are fixtures, nothing is written, and the result has `.rows(step)`.
         """
@@ -290,19 +296,19 @@ class Pipeline:
         takeover: bool = False,
         samples: int = 5,
     ) -> "Plan":
-        """What `run` would return or raise, with samples of the changes. It changes nothing."""
+        """Return what `run` would return or raise, with samples of the changes. It changes nothing."""
         from headrace.runtime.plan import plan_pipeline
 
         plan = plan_pipeline(self.spec, start=start, end=end, full=full, takeover=takeover, samples=samples)
         return _unless_failed(plan)
 
     def airflow_dag(self, *, single_task: bool = False, **dag_args: Any) -> Any:
-        """The pipeline's DAG, with a task for each step, or None where Airflow has not been imported."""
+        """Return the pipeline's DAG, with a task for each step, or None where Airflow has not been imported."""
         builder = self._airflow_builder()
         return builder and builder.build_dag(self.spec, single_task, dag_args)
 
     def airflow_task_group(self, *, single_task: bool = False, **group_args: Any) -> Any:
-        """The pipeline's tasks as a group, inside a DAG of your own."""
+        """Return the pipeline's tasks as a group, inside a DAG of your own."""
         builder = self._airflow_builder()
         return builder and builder.build_task_group(self.spec, single_task, group_args)
 

@@ -1,1 +1,1 @@
-"""What pipelines are made of: step specs, the graph, protocols and errors. No I/O, no heavy imports."""
+"""Defines what pipelines are made of: step specs, the graph, protocols and errors. It has no I/O or heavy import."""

@@ -1,4 +1,4 @@
-"""The `paginate=` option of an `api` step."""
+"""Parses the `paginate=` option of an `api` step."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,23 +22,23 @@ _EXAMPLES = (
 
 @dataclass(frozen=True)
 class Paging:
-    """How an API pages, as `paginate=` declares it."""
+    """Describes how an API pages, as `paginate=` declares it."""
 
     style: str
-    """A key of `_STYLES`, or "link", "auto" or "none"."""
+    """Is a key of `_STYLES`, or "link", "auto" or "none"."""
     path: str = ""
-    """Where a response holds the next address or cursor, or the field of its last record."""
+    """Says where a response holds the next address or cursor, or names the field of its last record."""
     param: str = ""
     start: int | None = None
     more: str | None = None
     total: str | bool = True
     end_status: int | None = None
     stable: bool = False
-    """Whether the list never changes during a run, so that its pages need no check against each other."""
+    """Says whether the list never changes during a run, so that its pages need no check against each other."""
 
     @property
     def is_numbered(self) -> bool:
-        """Whether we count the pages or the records ourselves."""
+        """Say whether we count the pages or the records ourselves."""
         return self.style in ("page", "offset")
 
     @classmethod

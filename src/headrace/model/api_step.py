@@ -1,4 +1,4 @@
-"""The `api` step."""
+"""Declares the `api` step."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,12 +29,12 @@ class ApiStep(Source):
     params: Mapping[str, Any] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
     body: Mapping[str, Any] | None = None
-    """JSON to send, with POST."""
+    """Holds JSON to send, with POST."""
     cursor: str | None = None
     overlap: timedelta | float | None = None
-    """How far before the highest cursor value a run asks from."""
+    """Says how far before the highest cursor value a run asks from."""
     verify: str | timedelta | float | None = None
-    """How often all records are read again, to find deleted and late ones."""
+    """Says how often all records are read again, to find deleted and late ones."""
     key: tuple[str, ...] = ()
     each: tuple[str, ...] = ()
     columns: Mapping[str, str] | None = None
@@ -42,7 +42,7 @@ class ApiStep(Source):
     encoding: str | None = None
     if_missing: str = "fail"
     rate: float | None = None
-    """Requests a second."""
+    """Limits the requests per second."""
     timeout: float | None = None
     concurrency: int = 4
     max_pages: int = 10_000

@@ -1,4 +1,4 @@
-"""The `check` step."""
+"""Declares the `check` step."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ UNREADABLE_FILE = "unreadable file"
 
 
 class Rule(NamedTuple):
-    """Something that each row must meet."""
+    """Describes one condition that each row must meet."""
 
     name: str
     kind: str
@@ -28,14 +28,14 @@ class Rule(NamedTuple):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CheckStep(Step):
-    """Its rows are those that it lets through. The graph gives them to all that read `step`."""
+    """Declares a check. Its rows are those that pass, and the graph gives them to all steps that read `step`."""
 
     kind = "check"
 
     step: str
     not_null: tuple[str, ...] = ()
     unique: Any = ()
-    """A column, a tuple of columns that are unique together, or a list of either."""
+    """Names a column, a tuple of columns that are unique together, or a list of either."""
     holds: Mapping[str, str] = field(default_factory=dict)
     references: Mapping[Any, Any] = field(default_factory=dict)
     min_rows: int | None = None
@@ -68,7 +68,7 @@ class CheckStep(Step):
 
     @property
     def table_rules(self) -> list[str]:
-        """The names of those that no single row can be blamed for."""
+        """Return the names of the rules that apply to the whole table, and not to single rows."""
         return ["min_rows"] * (self.min_rows is not None) + [f"fresh({column})" for column in self.fresh]
 
     @cached_property
@@ -76,7 +76,7 @@ class CheckStep(Step):
         return facts_of(*self.holds.values())
 
     def reads(self) -> tuple[str, ...]:
-        """The checked step, and then those that its rules look things up in."""
+        """Return the checked step, and then those that its rules look things up in."""
         names = [self.step, *(rule.other for rule in self.rules if rule.other), *self.facts.tables]
         return tuple({name.lower(): name for name in names}.values())
 
@@ -134,7 +134,7 @@ class CheckStep(Step):
 
 
 class ReadableStep(CheckStep):
-    """The first check of a file source with on_fail="reject", which marks the rows that it could not read."""
+    """Marks the rows that could not be read. It is the first check of a file source with on_fail="reject"."""
 
     @classmethod
     def of(cls, source: FileStep, name: str) -> "ReadableStep":

@@ -1,4 +1,4 @@
-"""The `command` step."""
+"""Declares the `command` step."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -22,17 +22,17 @@ class CommandStep(Step):
 
     argv: Sequence[str]
     inputs: Mapping[str, str] = field(default_factory=dict)
-    """Step names, each with the name of the file that holds its rows."""
+    """Maps each input step to the name of the file that holds its rows."""
     outputs: Mapping[str, str] = field(default_factory=dict)
-    """The names that its results have as steps, each with the name of its file."""
+    """Maps each result's step name to the name of its file."""
     env: Mapping[str, str] = field(default_factory=dict)
     timeout: float | None = None
     timezone: str | None = None
-    """The zone that the zoneless timestamps in its outputs are in."""
+    """Holds the zone that the zoneless timestamps in its outputs are in."""
     image: str | None = None
-    """Under Airflow it then runs as a Kubernetes pod."""
+    """Makes the command run as a Kubernetes pod under Airflow."""
     pod: Mapping[str, Any] = field(default_factory=dict)
-    """More arguments for KubernetesPodOperator, and `transfer_image`."""
+    """Holds more arguments for KubernetesPodOperator, and `transfer_image`."""
 
     def __post_init__(self) -> None:
         self.argv = ["sh", "-c", self.argv] if isinstance(self.argv, str) else list(map(str, self.argv))
@@ -65,7 +65,7 @@ class CommandStep(Step):
 
 
 def _files(given: Any) -> dict[str, str]:
-    """Takes steps, file names such as "orders.csv", or a mapping of steps to file names."""
+    """Map steps to file names, given steps, file names such as "orders.csv", or such a mapping."""
     if isinstance(given, Mapping):
         return dict(zip(as_names(list(given)), given.values(), strict=True))
     return {name.partition(".")[0]: name if "." in name else f"{name}.parquet" for name in as_names(given)}

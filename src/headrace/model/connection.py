@@ -1,4 +1,4 @@
-"""A connection, in Airflow's shape."""
+"""Parses and represents connections in Airflow's form."""
 
 import json
 import re
@@ -26,7 +26,10 @@ _PROPERTY = re.compile(r"[;&:\s](\w+)\s*=")
 
 @dataclass(frozen=True)
 class Connection:
-    """`schema` is the URL's path less one leading slash, as in Airflow. `name` is safe to show."""
+    """Describes a connection.
+
+    `schema` is the URL's path less one leading slash, as in Airflow. `name` is safe to show.
+    """
 
     name: str
     conn_type: str
@@ -43,7 +46,7 @@ class Connection:
 
     @property
     def kind(self) -> str:
-        """The connection type, with aliases and any `+driver` suffix folded away."""
+        """Return the connection type, with aliases and any `+driver` suffix folded away."""
         base = self.conn_type.lower().replace("-", "_").partition("+")[0]
         kind = _TYPE_ALIASES.get(base, base)
         # As Airflow's PostgresHook marks it.
@@ -51,7 +54,7 @@ class Connection:
         return "redshift" if is_redshift else kind
 
     def flag(self, name: str, default: bool = False) -> bool:
-        """An extra that is a boolean in JSON and text in a URI."""
+        """Read an extra that is a boolean in JSON and text in a URI."""
         return str(self.extra.get(name, default)).lower() in ("true", "1", "yes")
 
     @classmethod

@@ -1,4 +1,4 @@
-"""What a step may ask of the run that it is part of."""
+"""Defines what a step may ask of the run that it is part of."""
 
 import threading
 from collections.abc import Callable
@@ -17,14 +17,14 @@ Shared = TypeVar("Shared")
 
 @dataclass(frozen=True)
 class RunValues:
-    """Fixed when a run starts, and the same across retries. Times are in the pipeline's zone."""
+    """Holds the values that are fixed when a run starts, and stay across retries. Times are in the pipeline's zone."""
 
     id: str
     start: datetime
     end: datetime
     now: datetime
     has_window: bool
-    """False for an unscheduled run without --start and --end, whose window is merely today."""
+    """Is false for an unscheduled run without --start and --end, whose window is merely today."""
 
     @property
     def period(self) -> tuple[float, float]:
@@ -38,37 +38,37 @@ class Context(Protocol):
     timezone: str
     values: RunValues
     full: bool
-    """Whether sources must be read again, whatever is remembered of them."""
+    """Says whether sources must be read again, whatever is cached."""
     dry: bool
-    """Whether the run must leave nothing behind."""
+    """Says whether the run must leave nothing behind."""
     takeover: bool
-    """Whether every load is to act as if it had `takeover=True`."""
+    """Says whether every load is to act as if it had `takeover=True`."""
     embedded: bool
-    """Whether this machine keeps the project's state, in its STATE_FOLDER."""
+    """Says whether this machine keeps the project's state, in its STATE_FOLDER."""
     pool: ConnectionPool
     cancelled: threading.Event
-    """Set when the run is interrupted, for steps on other threads to stop."""
+    """Is set when the run is interrupted, so that steps on other threads stop."""
     rows_seen: int
 
     def shared(self, make: Callable[["Context"], Shared]) -> Shared:
         """Return something that the run's steps share. It is made once, and closed when the run ends."""
 
     def connection(self, conn: str) -> Connection:
-        """A connection by name or URL. Raises PipelineError if there is none."""
+        """Return a connection by name or URL. Raises PipelineError if there is none."""
 
     def find_connection(self, name: str) -> Connection | None:
-        """A connection that may not exist, such as `aws_default`."""
+        """Return a connection that may not exist, such as `aws_default`."""
 
     def variable(self, name: str) -> str:
-        """Raises PipelineError if it is not set."""
+        """Return a variable's value. Raises PipelineError if it is not set."""
 
     def find_variable(self, name: str) -> str | None: ...
 
     def render(self, value: Any, **names: Any) -> Any:
-        """Fills the templates in a text, or in the texts inside a list or dict. They may use `names` too."""
+        """Fill the templates in a text, or in the texts inside a list or dict. They may use `names` too."""
 
     def scratch(self) -> Path:
-        """A new empty folder, removed when the run ends."""
+        """Create an empty folder that is removed when the run ends."""
 
     def progress(self, rows: int) -> None:
         """Count rows for the progress display. Raises KeyboardInterrupt if the run was cancelled."""

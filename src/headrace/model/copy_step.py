@@ -1,4 +1,4 @@
-"""The `copy` step."""
+"""Declares the `copy` step."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
@@ -14,7 +14,7 @@ Rename = str | Callable[[str], str] | None
 
 @dataclass(frozen=True)
 class Sink:
-    """A folder that gets each file once."""
+    """Describes a folder that gets each file once."""
 
     url: str
     conn: str | None = None
@@ -30,12 +30,12 @@ class CopyStep(Step):
     to: tuple[Sink, ...]
     conn: str | None = None
     rename: Rename = None
-    """For the sinks that have no rule of their own."""
+    """Renames files for the sinks that have no rule of their own."""
     move: bool = False
     overwrite: bool = False
-    """Whether a delivery may replace another file in a sink."""
+    """Says whether a delivery may replace another file in a sink."""
     if_missing: str | None = None
-    """By default "skip" with `move`, which empties the source, and "fail" without."""
+    """Defaults to "skip" with `move`, which empties the source, and to "fail" without."""
     settle: float | None = None
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Tells an edit of a pipeline from a change in its sources."""
+"""Hashes a pipeline's definition, to tell an edit from a change in its sources."""
 
 import inspect
 from collections.abc import Iterable

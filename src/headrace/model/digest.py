@@ -1,4 +1,4 @@
-"""Short, stable names for values."""
+"""Computes short, stable digests of values."""
 
 import json
 from hashlib import blake2b

@@ -1,4 +1,4 @@
-"""Errors that say where, what, and what to do."""
+"""Defines errors that say where, what, and what to do."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,18 +13,18 @@ _SENSITIVE = re.compile(f"{_OPEN}[^{_CLOSE}]*{_CLOSE}?")
 
 
 class HeadraceError(Exception):
-    """Anything that stops a run. `problem` says where and what; `fix` says what to do."""
+    """Is the base of every error that stops a run. `problem` says where and what; `fix` says what to do."""
 
     exit_status = 1
     retryable = False
     result: Any = None
-    """What the rest of the run did, when `Pipeline.run` raises this."""
+    """Holds what the rest of the run did, when `Pipeline.run` raises this."""
     table = ""
-    """The table whose write failed, in lower case, if a commit failed because of one."""
+    """Names the table whose write failed, in lower case, if a commit failed because of one."""
 
     def __init__(self, problem: str, fix: str = "") -> None:
         self.marked_problem, self.marked_fix = redact(problem), redact(fix)
-        """With the marks of `sensitive`, for an error that quotes this one."""
+        """Keep the marks of `sensitive`, for an error that quotes this one."""
         self.problem, self.fix = redact(unmarked(problem)), redact(unmarked(fix))
         super().__init__(self.problem, self.fix)
 
@@ -38,31 +38,31 @@ class HeadraceError(Exception):
 
 
 class PipelineError(HeadraceError):
-    """The pipeline or the call is wrong."""
+    """Signals that the pipeline or the call is wrong."""
 
     exit_status = 2
 
 
 class DataError(HeadraceError):
-    """The data is wrong, or going on would lose some."""
+    """Signals that the data is wrong, or going on would lose some."""
 
 
 class AccessError(HeadraceError):
-    """A login, a permission or a server's identity was refused."""
+    """Signals that a login, a permission or a server's identity was refused."""
 
 
 class StepError(HeadraceError):
-    """A step failed, and might succeed later. The pipeline's `retries` apply."""
+    """Signals that a step failed, and might succeed later. The pipeline's `retries` apply."""
 
     retryable = True
 
 
 class TransientError(StepError):
-    """A passing fault, such as a cut connection. It is tried again at once, before `retries` apply."""
+    """Signals a transient error, such as a cut connection. It is retried at once, before `retries` apply."""
 
 
 class SkipStep(Exception):
-    """The step has nothing to give, so it and the steps that read it are skipped."""
+    """Signals that the step has nothing to give, so it and the steps that read it are skipped."""
 
 
 def did_you_mean(name: str, known: Iterable[str], noun: str = "names") -> str:
@@ -103,7 +103,7 @@ def shown(value: object) -> str:
 
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Wraps the import of an optional library, to name the extra that brings it."""
+    """Wrap the import of an optional library, to name the extra that brings it."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -114,7 +114,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
 
 
 def how_to_install(extra: str) -> str:
-    """Names the extra's libraries, since no registry has Headrace itself, and the Python that needs them."""
+    """Name the extra's libraries, since no registry has Headrace itself, and the Python that needs them."""
     import shlex
     import sys
     from importlib.metadata import requires

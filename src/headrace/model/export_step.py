@@ -1,4 +1,4 @@
-"""The `export` step."""
+"""Declares the `export` step."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class ExportStep(Step):
     format: str | None = None
     partition_by: tuple[str, ...] = ()
     old_partitions: str | None = None
-    """What to do with partitions that the step no longer has: "remove" or "keep"."""
+    """Says what to do with partitions that the step no longer has: "remove" or "keep"."""
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

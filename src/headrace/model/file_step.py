@@ -1,4 +1,4 @@
-"""The `file` step."""
+"""Declares the `file` step."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from headrace.model.step import Source, as_span
 
 ORIGIN_COLUMNS = ("_file", "_line")
 UNREADABLE_COLUMNS = PROBLEM, TEXT = ("_problem", "_text")
-"""With on_fail="reject": why a row could not be read, and what stood there."""
+"""Hold why a row could not be read and its original text, with on_fail="reject"."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -22,14 +22,14 @@ class FileStep(Source):
     columns: Mapping[str, str] | None = None
     if_missing: str = "fail"
     wait: float = 0
-    """Seconds to wait for a file that is due."""
+    """Says how many seconds to wait for a file that is due."""
     settle: float | None = None
-    """Seconds for which a new file must stay the same to count as whole."""
+    """Says for how many seconds a new file must stay the same to count as complete."""
     on_fail: str = "stop"
-    """What to do with lines and files that cannot be read."""
+    """Says what to do with lines and files that cannot be read."""
     max_rejected: int | float | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
-    """Options of the format, such as `encoding`."""
+    """Holds options of the format, such as `encoding`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

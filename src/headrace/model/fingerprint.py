@@ -1,4 +1,4 @@
-"""A fingerprint identifies a step's rows without holding them."""
+"""Defines fingerprints, which identify a step's rows without holding them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,41 +8,44 @@ from headrace.model.digest import digest
 from headrace.model.errors import DataError, listed
 
 RecordedInventories = Mapping[str, Any]
-"""The inventories that a receipt holds, by source name. Each has a "pattern", "parts" and a "note"."""
+"""Holds the inventories that a receipt holds, by source name. Each has a "pattern", "parts" and a "note"."""
 
 
 @dataclass(frozen=True)
 class Inventory:
-    """The parts, such as files, that a source holds now. A sink compares them with its receipt to notice a loss."""
+    """Lists the parts, such as files, that a source holds now.
+
+    A sink compares them with its receipt to notice a loss.
+    """
 
     pattern: str
-    """What was looked for. Parts that another pattern matched do not count as lost."""
+    """Holds what was looked for. Parts that another pattern matched do not count as lost."""
     parts: tuple[str, ...]
     deletes: str | None
     note: Mapping[str, Any] = field(default_factory=dict)
-    """The source's position, which it reads back from the receipt in its next run."""
+    """Holds the source's position, which it reads back from the receipt in its next run."""
     changes_since: str = ""
-    """If set, the rows are only those that changed since the note with this version."""
+    """If set, says that the rows are only those that changed since the note with this version."""
 
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """What a sink needs to know about rows to decide whether to ask for them."""
+    """Holds what a sink needs to know about rows to decide whether to ask for them."""
 
     version: str
-    """Equal versions mean equal rows."""
+    """Identifies the rows: equal versions mean equal rows."""
     read_at: float
-    """When the earliest of its sources was read, in seconds since 1970."""
+    """Says when the earliest of its sources was read, in seconds since 1970."""
     windowed: bool = False
-    """Whether a Python step upstream looked at the run's window."""
+    """Says whether a Python step upstream looked at the run's window."""
     inventories: Mapping[str, Inventory] = field(default_factory=dict)
-    """By source name."""
+    """Holds each source's inventory, by source name."""
     rejected: Sequence[str] = ()
-    """The checks upstream that rejected rows."""
+    """Holds the checks upstream that rejected rows."""
     policies: Mapping[str, str] = field(default_factory=dict)
-    """By source table, a digest of the row-level security that it was read through."""
+    """Maps each source table to a digest of the row-level security that it was read through."""
     revisions: Mapping[str, int] = field(default_factory=dict)
-    """By sink name, the revision that its receipt had before any of these rows were read."""
+    """Maps each sink's name to the revision that its receipt had before any of these rows were read."""
 
     @classmethod
     def derived(

@@ -1,4 +1,4 @@
-"""A run's context with its times taken out, to tell what stays the same from run to run."""
+"""Fixes the times of a run's context, to tell what stays the same from run to run."""
 
 from copy import copy
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ _NO_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def with_fixed_time(context: Context) -> Context:
-    """Its templates give the same text every day."""
+    """Return a copy of the context whose templates give the same text every day."""
     fixed = copy(context)
     fixed.values = RunValues("", _NO_TIME, _NO_TIME, _NO_TIME, True)
     return fixed

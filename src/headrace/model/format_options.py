@@ -1,4 +1,4 @@
-"""Which file formats there are, how a name picks one, and the options that each takes."""
+"""Defines which file formats there are, how a name picks one, and the options that each takes."""
 
 import codecs
 from collections.abc import Callable, Collection, Mapping
@@ -41,14 +41,14 @@ _OTHER_TOOLS_NAMES = {
 
 @dataclass(frozen=True)
 class FormatOptions:
-    """Where None is the default, the file is looked at, and refused if it leaves a doubt."""
+    """Holds a format's options. Where one is None, the file is inspected, and refused if it is ambiguous."""
 
     encoding: str = "utf-8"
     delimiter: str | None = None
     quote: str = '"'
     comment: str | None = None
     header: int | None = None
-    """The line that holds the names, or 0 for none."""
+    """Gives the number of the line that holds the names, or 0 for none."""
     skip_after_header: int | None = None
     skip_footer: int | None = None
     keep_blank_rows: bool = False
@@ -127,7 +127,7 @@ _RULES: dict[str, tuple[Callable[[Any], Any], str]] = {
 
 
 def split_name(name: str) -> tuple[str, str | None]:
-    """A file's extension, in lower case, and its compression."""
+    """Return a file's extension, in lower case, and its compression."""
     if name.lower().startswith(("http://", "https://")):
         name = name.partition("?")[0].partition("#")[0]
     extensions = name.rpartition("/")[2].lower().split(".")[1:]

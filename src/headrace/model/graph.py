@@ -1,4 +1,4 @@
-"""How a pipeline's steps depend on each other, and the rules that hold across steps."""
+"""Works out how a pipeline's steps depend on each other, and checks the rules that hold across steps."""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -15,7 +15,7 @@ from headrace.model.step import Step
 
 
 class Graph:
-    """Building one raises PipelineError for the first thing that is wrong."""
+    """Holds the dependencies between steps. Building it raises PipelineError for the first thing that is wrong."""
 
     def __init__(self, pipeline: PipelineSpec) -> None:
         self.pipeline = pipeline
@@ -52,11 +52,11 @@ class Graph:
         return self._providers[name.lower()]
 
     def sources(self, step: Step) -> dict[str, str]:
-        """For each name that it reads, the name of the rows that it gets: those of the last check, if any."""
+        """Map each name that the step reads to the name of the rows that it gets: those of the last check, if any."""
         return self._sources[step]
 
     def inputs(self, step: Step) -> list[Step]:
-        """The steps whose rows it gets. A check stands in for the step that it checks."""
+        """Return the steps whose rows it gets. A check replaces the step that it checks."""
         return self._inputs[step]
 
     def upstream(self, step: Step) -> list[Step]:
@@ -77,17 +77,17 @@ class Graph:
         return self._readers[step]
 
     def is_awaited(self, step: Step) -> bool:
-        """Whether some step names it in `after=`."""
+        """Say whether some step names it in `after=`."""
         return step in self._all_awaited
 
     def follows_window(self, step: Step) -> bool:
-        """Whether what it reads depends on the run's window, through SQL or a template."""
+        """Say whether what it reads depends on the run's window, through SQL or a template."""
         return any(
             part.uses_window() or WINDOW_TEMPLATE.search(str(part.settings())) for part in self.trunk(step)
         )
 
     def row_wise_source(self, step: Step) -> Step | None:
-        """The source that the step's input only selects from and filters, if there is one."""
+        """Return the source that the step's input only selects from and filters, if there is one."""
         first, *rest, _ = self.trunk(step)
         queries = [part for part in rest if not isinstance(part, CheckStep)]
         return first if all(isinstance(part, SqlStep) and part.facts.row_wise for part in queries) else None
@@ -139,7 +139,10 @@ class Graph:
         return (checks[-1].name if checks else name).lower()
 
     def _checks_before(self, step: Step, name: str) -> list[CheckStep]:
-        """The checks of one step run as declared, each on what the one before lets through."""
+        """Return the checks of `name` that come before the step.
+
+        They run as declared, each on what the last one passed.
+        """
         checks = self._checks.get(name.lower(), [])
         return checks[: checks.index(step)] if isinstance(step, CheckStep) and step in checks else checks
 
@@ -208,7 +211,10 @@ class Graph:
                 )
 
     def _check_rejects_come_back(self, load: LoadStep) -> None:
-        """Without a key, a row that is fixed can be told from the others only by its place in a file."""
+        """Refuse a keyless append that could not add rejected rows once they are fixed.
+
+        Without a key, such a row can be told from the others only by its place in a file.
+        """
         source = self.row_wise_source(load) if self.appends_by_file(load) else None
         for check in self.trunk(load):
             if isinstance(check, CheckStep) and check.rejects and self.provider(check.step) is not source:

@@ -1,4 +1,4 @@
-"""The `load` step."""
+"""Declares the `load` step."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ class LoadStep(Step):
     allow_empty: bool = False
     takeover: bool = False
     evolve: bool = False
-    """Whether the step may lose columns, and a table that Headrace did not create may gain some and widen."""
+    """Says whether the step may lose columns, and a table that Headrace did not create may gain some and widen."""
     ledger_schema: str | None = None
 
     def __post_init__(self) -> None:
@@ -54,7 +54,7 @@ class LoadStep(Step):
 
     @property
     def owns_table(self) -> bool:
-        """Whether the step stands for all of the target, so that rows it lacks are removed or closed."""
+        """Say whether the step defines the whole target, so that rows it lacks are removed or closed."""
         return self.mode == "history" or (self.mode == "replace" and not self.window and not self.scope)
 
     @property

@@ -1,4 +1,4 @@
-"""The one logger that Headrace writes to."""
+"""Defines the one logger that Headrace writes to."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""Column names, which keep their spelling and match without regard to case."""
+"""Matches column names, which keep their spelling and match without regard to case."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ def find_name(name: str, names: Iterable[str]) -> str | None:
 
 
 def resolve_names(wanted: Iterable[str], names: list[str], where: str) -> list[str]:
-    """The columns that an option names, as the data spells them."""
+    """Return the columns that an option names, as the data spells them."""
     resolved = []
     for name in wanted:
         if (found := find_name(name, names)) is None:

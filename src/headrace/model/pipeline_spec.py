@@ -1,4 +1,4 @@
-"""A pipeline as declared: its settings and its steps."""
+"""Holds a pipeline as declared: its settings and its steps."""
 
 import re
 import sys
@@ -22,21 +22,21 @@ _collected: ContextVar[list["PipelineSpec"] | None] = ContextVar("collected", de
 class PipelineSpec:
     name: str
     file: Path | None = None
-    """The file that declares it."""
+    """Holds the file that declares it."""
     timezone: str = "UTC"
     schedule: Schedule | None = None
     triggers: tuple[str, ...] = ()
-    """The outputs of other pipelines that start it, each as "pipeline.step"."""
+    """Holds the outputs of other pipelines that start it, each as "pipeline.step"."""
     start: datetime | None = None
     retries: int = 0
     retry_delay: timedelta = timedelta(0)
     deadline: timedelta | None = None
     alert: tuple[str, ...] = ()
     renamed_from: tuple[str, ...] = ()
-    """Its earlier names, whose state it takes over."""
+    """Holds its earlier names, whose state it takes over."""
     steps: dict[str, Step] = field(default_factory=dict)
     in_airflow: bool = False
-    """Whether the file asks for a DAG or a task group."""
+    """Says whether the file asks for a DAG or a task group."""
 
     def __post_init__(self) -> None:
         for name in (self.name, *self.renamed_from):
@@ -59,7 +59,7 @@ class PipelineSpec:
         alert: str | Sequence[str] | None,
         renamed_from: str | Sequence[str] | None,
     ) -> "PipelineSpec":
-        """From the settings as users write them."""
+        """Build a spec from the settings as users write them."""
         if timezone != "UTC":
             zone(timezone)
         if not isinstance(retries, int) or retries < 0:
@@ -82,7 +82,7 @@ class PipelineSpec:
 
     @property
     def windows(self) -> Schedule:
-        """Without a timed schedule, windows are days."""
+        """Return the schedule that defines windows. Without a timed schedule, windows are days."""
         return self.schedule or Schedule("@daily", self.timezone)
 
     def hand_to_airflow(self) -> None:
@@ -143,7 +143,7 @@ def _output_names(schedule: Any) -> tuple[str, ...]:
 
 
 def _declaring_file() -> Path | None:
-    """The module that is being run, even when a function from elsewhere makes the pipeline for it."""
+    """Return the file of the module being run, even when a function from elsewhere makes the pipeline for it."""
     frame: Any = sys._getframe()
     while frame and frame.f_code.co_name != "<module>":
         frame = frame.f_back
@@ -153,7 +153,7 @@ def _declaring_file() -> Path | None:
 
 @contextmanager
 def collect_pipelines() -> Iterator[list[PipelineSpec]]:
-    """Gathers the pipelines declared inside the block, also those made in loops and functions."""
+    """Gather the pipelines declared inside the block, also those made in loops and functions."""
     collected: list[PipelineSpec] = []
     token = _collected.set(collected)
     try:

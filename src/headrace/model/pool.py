@@ -1,4 +1,4 @@
-"""A run's connection pool."""
+"""Pools a run's connections."""
 
 import threading
 from collections.abc import Callable

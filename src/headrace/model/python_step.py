@@ -1,4 +1,4 @@
-"""The `python` step."""
+"""Declares the `python` step."""
 
 import inspect
 from collections.abc import Callable
@@ -16,11 +16,11 @@ class PythonStep(Step):
 
     function: Callable[..., Any]
     timezone: str | None = None
-    """The zone that the zoneless timestamps it returns are in."""
+    """Holds the zone that the zoneless timestamps it returns are in."""
     engine: str | None = None
-    """With "spark", it takes Spark DataFrames and may return one."""
+    """With "spark", makes the function take Spark DataFrames, and lets it return one."""
     effects: bool = False
-    """Whether it changes something outside, so that no plan or test may call it."""
+    """Says whether it changes something outside, so that no plan or test may call it."""
 
     def __post_init__(self) -> None:
         self.require_choice("engine", (None, "spark"))
@@ -29,7 +29,7 @@ class PythonStep(Step):
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        """Those that the run fills. One with a default keeps it."""
+        """Return the parameters that the run fills. One with a default keeps it."""
         return {
             name: parameter
             for name, parameter in inspect.signature(self.function).parameters.items()
@@ -41,5 +41,5 @@ class PythonStep(Step):
         return tuple(name for name in self.parameters if name != RUN_PARAMETER)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """The decorated function stays callable, for its own tests."""
+        """Call the decorated function, which stays callable for its own tests."""
         return self.function(*args, **kwargs)

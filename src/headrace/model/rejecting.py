@@ -1,4 +1,4 @@
-"""The options `on_fail` and `max_rejected`, which checks and file sources share."""
+"""Defines the options `on_fail` and `max_rejected`, which checks and file sources share."""
 
 from headrace.model.step import Step
 
@@ -18,7 +18,7 @@ def check_on_fail(step: Step, on_fail: str, most: object) -> None:
 
 
 def too_many(rejected: int, total: int, most: int | float | None) -> str | None:
-    """The limit in words, if it is passed."""
+    """Describe the limit if it is exceeded, or return None."""
     most = MAX_REJECTED if most is None else most
     if isinstance(most, int):
         return f"{most:,}" if rejected > most else None

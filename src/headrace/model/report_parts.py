@@ -1,4 +1,4 @@
-"""Define the declared parts and filters of a report."""
+"""Defines the declared parts and filters of a report."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,24 +10,24 @@ class Filter:
     column: str
     label: str
     days: tuple[int, ...] = ()
-    """The lengths of a period filter, shortest first. Without them it offers the column's values."""
+    """Holds the lengths of a period filter, shortest first. Without them it offers the column's values."""
     default: int = 0
-    """The option that a page opens on, and that mail and chat show."""
+    """Holds the option that a page opens on, and that mail and chat show."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Part:
     kind: str
-    """text, number, bar, line, pie, table, chart or picture."""
+    """Is one of text, number, bar, line, pie, table, chart and picture."""
     title: str = ""
     step: str = ""
     text: str = ""
     columns: tuple[str, ...] = ()
-    """What it groups by if it has `values`, and else what it shows."""
+    """Names the columns to group by if the part has `values`, and otherwise those to show."""
     values: Mapping[str, str] = field(default_factory=dict)
-    """By label: an SQL aggregate, or a column."""
+    """Maps each label to an SQL aggregate or a column."""
     formats: Mapping[str, str] = field(default_factory=dict)
-    """By label or column."""
+    """Maps labels or columns to number formats."""
     top: int | None = None
     chart: Any = field(default=None, repr=False)
     wide: bool = False

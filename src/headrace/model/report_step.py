@@ -1,4 +1,4 @@
-"""Declare the `report` step and its parts."""
+"""Declares the `report` step and its parts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,14 +31,14 @@ class ReportStep(Step):
 
     title: str = ""
     url: str | None = None
-    """Where to write the page, besides the lake."""
+    """Says where to write the page, besides the lake."""
     mail: tuple[str, ...] = ()
     slack: tuple[str, ...] = ()
-    """Channels, or the names of connections."""
+    """Holds channels, or the names of connections."""
     parts: list[Part] = field(default_factory=list, init=False)
     filters: list[Filter] = field(default_factory=list, init=False)
     attachments: dict[str, str] = field(default_factory=dict, init=False)
-    """File names, each with its step."""
+    """Maps each attachment's file name to its step."""
 
     def __post_init__(self) -> None:
         self.title = self.title or label_of(self.name)
@@ -121,7 +121,7 @@ class ReportStep(Step):
         return self._add(Part(kind="picture", step=as_names(step)[0], title=title, wide=wide))
 
     def attach(self, step: StepRef, name: str | None = None) -> Self:
-        """Adds the step's rows to the mail, as a file whose extension names its format."""
+        """Add the step's rows to the mail, as a file whose extension names its format."""
         [source] = as_names(step)
         self._refuse_late(source)
         name = name or f"{source}.csv"

@@ -1,4 +1,4 @@
-"""What a run did."""
+"""Describes what a run did."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -12,12 +12,14 @@ from headrace.model.step import Step
 
 _adding_parts = threading.Lock()
 Status = Literal["done", "unchanged", "stale", "failed", "blocked", "skipped"]
-"""stale: newer inputs were already written. blocked: a step before it failed. skipped: not run with `given`."""
+"""Is a step's outcome. stale: newer inputs were already written. blocked: a step before it failed. skipped: not run
+with `given`.
+"""
 
 
 @dataclass
 class Counts:
-    """None where a count does not apply to the step."""
+    """Holds a step's row counts. One that does not apply to the step is None."""
 
     read: int | None = None
     inserted: int | None = None
@@ -34,9 +36,9 @@ class StepResult(Counts):
     seconds: float = 0
     error: HeadraceError | None = None
     checks: dict[str, int] | None = None
-    """For a check: how many rows break each rule. A rule about all the rows has 1 if it failed."""
+    """Says how many rows break each rule of a check. A rule about all the rows has 1 if it failed."""
     rejected: int | None = None
-    """How many rows are set aside, if the step may do so."""
+    """Says how many rows were rejected, if the step may reject any."""
 
     def record(self, counts: Counts, status: Status = "done") -> None:
         self.read, self.inserted, self.updated = counts.read, counts.inserted, counts.updated
@@ -65,7 +67,7 @@ class RunResult:
     steps: dict[str, StepResult] = field(default_factory=dict)
     seconds: float = 0
     tables: dict[str, Any] = field(default_factory=dict, repr=False)
-    """Each step's rows as an Arrow table, after `run(given=...)`."""
+    """Holds each step's rows as an Arrow table, after `run(given=...)`."""
     on_request: dict[str, Callable[[], Any]] = field(default_factory=dict, repr=False)
     """Gives the table of a Python step that nothing reads, which is called only if the test asks for it."""
 
@@ -111,7 +113,7 @@ class RunResult:
         return self.steps[step]
 
     def rows(self, step: str) -> list[dict[str, Any]]:
-        """A step's rows as dicts, after `run(given=...)`."""
+        """Return a step's rows as dicts, after `run(given=...)`."""
         if step in self.on_request:
             self.tables[step] = self.on_request.pop(step)()
         if step not in self.tables:

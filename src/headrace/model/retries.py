@@ -1,4 +1,4 @@
-"""Tries work again, where that can help."""
+"""Retries work where that can help."""
 
 import time
 import traceback

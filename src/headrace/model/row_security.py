@@ -9,7 +9,7 @@ from headrace.model.log import log
 from headrace.model.step import Step
 
 Policies = Mapping[str, str]
-"""For each table that was read through row-level security, a hash of the policies that applied."""
+"""Maps each table that was read through row-level security to a hash of the policies that applied."""
 
 
 def check_policies(step: Step, target: str, before: Policies | None, now: Policies, context: Context) -> None:

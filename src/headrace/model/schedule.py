@@ -1,4 +1,4 @@
-"""Schedules, and the windows between their ticks. Every window anywhere comes from here."""
+"""Computes schedules and the windows between their ticks. Every window comes from here."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +23,10 @@ _INSTANT = timedelta(microseconds=1)
 
 
 class Window(NamedTuple):
-    """Half open, and in UTC: Python compares and subtracts times of one zone by the wall clock."""
+    """Is a half-open time range.
+
+    It is in UTC, because Python compares and subtracts times of one zone by the wall clock.
+    """
 
     start: datetime
     end: datetime
@@ -43,7 +46,7 @@ def zone(name: str) -> ZoneInfo:
 
 
 def moment(value: str | date, timezone: str) -> datetime:
-    """A date or time as a user gives it, in UTC. Without a zone of its own it is in `timezone`."""
+    """Convert a user's date or time to UTC. Without a zone of its own it is in `timezone`."""
     try:
         parsed = datetime.fromisoformat(value) if isinstance(value, str) else value
     except ValueError:
@@ -58,10 +61,10 @@ def moment(value: str | date, timezone: str) -> datetime:
 @dataclass(frozen=True)
 class Schedule:
     every: str | timedelta
-    """A cron line, a preset or an interval. Intervals of whole days follow the wall clock."""
+    """Is a cron line, a preset or an interval. Intervals of whole days follow the wall clock."""
     timezone: str = "UTC"
     anchor: datetime | None = None
-    """One tick of an interval."""
+    """Fixes one tick of an interval."""
 
     def __post_init__(self) -> None:
         from cronsim import CronSim, CronSimError
@@ -95,17 +98,17 @@ class Schedule:
         return min(tick for tick in self._ticks_around(when) if tick > when.astimezone(UTC))
 
     def last_window(self, when: datetime) -> Window:
-        """The last whole interval at that moment."""
+        """Return the last whole interval at that moment."""
         end = self.at_or_before(when)
         return Window(self.at_or_before(end - _INSTANT), end)
 
     def window_from(self, when: datetime) -> Window:
-        """The first interval that starts at that moment or later."""
+        """Return the first interval that starts at that moment or later."""
         start = self.after(when.astimezone(UTC) - _INSTANT)
         return Window(start, self.after(start))
 
     def windows(self, start: datetime, end: datetime) -> Iterator[Window]:
-        """Each interval that starts in [start, end)."""
+        """Yield each interval that starts in [start, end)."""
         window = self.window_from(start)
         while window.start < end.astimezone(UTC):
             yield window
@@ -138,8 +141,8 @@ class Schedule:
             for fold in folds
         ]
 
-    def suspicion(self) -> tuple[str, str] | None:
-        """A problem and its fix, for a line that is valid but seldom meant."""
+    def likely_mistake(self) -> tuple[str, str] | None:
+        """Return a problem and its fix, for a cron line that is valid but seldom meant."""
         if isinstance(self.every, timedelta):
             return None
         minute, hour, day, month, weekday = fields = self.cron.split()

@@ -22,13 +22,13 @@ def is_secret_name(name: str) -> bool:
 
 
 def keep_secret(value: object) -> None:
-    """Hide this value from now on, in each spelling that a URL or an error might give it."""
+    """Redact this value from now on, in each encoding that a URL or an error might give it."""
     if isinstance(value, str) and len(value) >= _SHORTEST:
         _known.update({value, quote(value, safe=""), quote_plus(value), repr(value)[1:-1]})
 
 
 def keep_secrets_in(value: object, name: str = "") -> None:
-    """Hides whatever has a secret's name, or is inside something that has."""
+    """Redact whatever has a secret's name, or is inside something that has."""
     if isinstance(value, Mapping):
         for inner, item in value.items():
             # A Google key file names its secrets, and holds the project's name too.

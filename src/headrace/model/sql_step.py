@@ -1,4 +1,4 @@
-"""The `sql` step."""
+"""Declares the `sql` step."""
 
 import re
 from collections.abc import Callable
@@ -16,10 +16,10 @@ class SqlStep(Step):
     kind = "sql"
 
     query: str | Callable[[], str]
-    """The SQL, or a function that reads it from its file."""
+    """Holds the SQL, or a function that reads it from its file."""
     engine: str = "duckdb"
     dialect: str = "duckdb"
-    """With "spark", the SQL is Spark's own and goes to it as it is."""
+    """With "spark", says that the SQL is Spark's own and goes to it unchanged."""
 
     def __post_init__(self) -> None:
         self.require_choice("engine", ("duckdb", "spark"))

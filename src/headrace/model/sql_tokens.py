@@ -24,10 +24,10 @@ _COMMENT_EDGE = re.compile(r"/\*|\*/")
 class Dialect(Protocol):
     @property
     def backslash_escapes(self) -> bool:
-        """True for the MySQL family of syntax: backslash escapes, `names`, "strings" and # comments."""
+        """Say whether the syntax is MySQL's: backslash escapes, `names`, "strings" and # comments."""
 
     def literal(self, value: object) -> str:
-        """Text must come back as a plain 'quoted string'."""
+        """Write a value as a literal. Text must come back as a plain 'quoted string'."""
 
 
 def standard_literal(value: object, backslash_escapes: bool = False) -> str:
@@ -62,7 +62,7 @@ class Token(NamedTuple):
 
     @property
     def word(self) -> str:
-        """A keyword or symbol to compare with, or an empty text."""
+        """Return a keyword or symbol to compare with, or an empty text."""
         return self.text.lower() if self.kind in ("word", "symbol") else ""
 
     @property
@@ -134,7 +134,7 @@ def names_window(sql: str) -> bool:
 
 
 def bind(sql: str, dialect: Dialect, context: Context) -> str:
-    """Fills $start, $end, $now and templates, so that no value can change the shape of the query."""
+    """Fill $start, $end, $now and templates, so that no value can change the shape of the query."""
     bound = [_bound(token, dialect, context) for token in tokens(sql, dialect.backslash_escapes)]
     # The caller may wrap the query, so a closing semicolon or comment must not swallow what follows.
     while bound and (not bound[-1].strip("; \t\r\n") or bound[-1].startswith(("--", "/*", "#"))):

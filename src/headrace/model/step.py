@@ -1,4 +1,4 @@
-"""What every step has in common."""
+"""Defines what every step has in common."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -13,23 +13,23 @@ CALL_IT_LAST = "Move the call of airflow_dag() or airflow_task_group() below it.
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Step:
-    """A declared step. Subclasses refuse wrong options in `__post_init__`, without I/O."""
+    """Is the base of all declared steps. Subclasses refuse wrong options in `__post_init__`, without I/O."""
 
     kind: ClassVar[str]
     has_rows: ClassVar[bool] = True
     has_task = False
-    """Whether Airflow has been told what it reads."""
+    """Says whether Airflow has been told what it reads."""
 
     transaction = 0
-    """For a load inside `with p.transaction():`, which of the pipeline's transactions that is."""
+    """Numbers the `with p.transaction():` block that a load is declared in."""
 
     pipeline: str
     name: str
     after: tuple[str, ...] = ()
     airflow: Mapping[str, Any] = field(default_factory=dict)
-    """Arguments for this step's Airflow task, such as pool and queue."""
+    """Holds arguments for this step's Airflow task, such as pool and queue."""
     renamed_from: tuple[str, ...] = ()
-    """Its earlier names, whose state it takes over."""
+    """Holds its earlier names, whose state it takes over."""
 
     @classmethod
     def declare(cls, **options: Any) -> Self:
@@ -61,7 +61,7 @@ class Step:
 
     @classmethod
     def with_format_options(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Gathers what is not an option of the step itself under `options`, for the file's format."""
+        """Gather what is not an option of the step itself under `options`, for the file's format."""
         own = {option.name for option in fields(cls)}
         rest = {name: value for name, value in given.items() if name not in own}
         return {name: given[name] for name in own.intersection(given)} | {"options": rest}
@@ -75,31 +75,31 @@ class Step:
         return getattr(self, "engine", None) == "spark"
 
     def reads(self) -> tuple[str, ...]:
-        """The steps whose rows this one needs."""
+        """Return the steps whose rows this one needs."""
         return ()
 
     def provides(self) -> tuple[str, ...]:
-        """The names under which other steps can read its rows."""
+        """Return the names under which other steps can read its rows."""
         return (self.name,) if self.has_rows else ()
 
     def connections(self) -> tuple[str, ...]:
-        """The connections that it names."""
+        """Return the connections that it names."""
         return ()
 
     def mentions(self, column: str) -> bool:
-        """Whether it asks its input for this column by name."""
+        """Say whether it asks its input for this column by name."""
         return False
 
     def may_read(self, column: str) -> bool:
-        """Whether its SQL can see this column of an input."""
+        """Say whether its SQL can see this column of an input."""
         return self.mentions(column)
 
     def uses_window(self) -> bool:
-        """Whether its rows are those of the run's window only, through $start or $end."""
+        """Say whether its rows are those of the run's window only, through $start or $end."""
         return False
 
     def settings(self) -> dict[str, Any]:
-        """The options that can change what the step does."""
+        """Return the options that can change what the step does."""
         return {
             option.name: getattr(self, option.name)
             for option in fields(self)
@@ -144,7 +144,7 @@ StepRef = str | Step
 
 
 def as_names(value: StepRef | Iterable[StepRef] | None) -> tuple[str, ...]:
-    """Options take one name or several, and a step in place of its name."""
+    """Return an option as a tuple of names. It takes one name or several, and a step in place of its name."""
     items = () if value is None else value if isinstance(value, list | tuple | set) else (value,)
     for item in items:
         if not isinstance(item, str | Step):
@@ -162,13 +162,13 @@ def as_span(value: timedelta | float, option: str) -> timedelta:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Source(Step):
-    """A step whose rows come from outside the pipeline."""
+    """Is the base of steps whose rows come from outside the pipeline."""
 
     conn: str | None = None
     timezone: str | None = None
-    """The zone that its zoneless timestamps are in."""
+    """Holds the zone that its zoneless timestamps are in."""
     deletes: str | None = None
-    """What to do when the source loses old data: "follow" or "keep"."""
+    """Says what to do when the source loses old data: "follow" or "keep"."""
 
     def __post_init__(self) -> None:
         self.require_choice("deletes", (None, "follow", "keep"))

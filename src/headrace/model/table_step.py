@@ -1,4 +1,4 @@
-"""The `table` step."""
+"""Declares the `table` step."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,7 +10,7 @@ _VERIFY_SECONDS = {"always": 0, "hourly": 3600, "daily": 86_400, "weekly": 7 * 8
 
 
 def verify_interval(source: Source, verify: str | timedelta | float | None) -> float | None:
-    """A source's `verify=` in seconds."""
+    """Return a source's `verify=` in seconds."""
     if verify is None:
         return None
     if isinstance(verify, str):
@@ -32,9 +32,9 @@ class TableStep(Source):
     where: str | None = None
     cursor: str | None = None
     key: tuple[str, ...] = ()
-    """What tells a changed row from a new one. Default: the table's primary key."""
+    """Names the columns that tell a changed row from a new one. The default is the table's primary key."""
     verify: str | timedelta | float | None = None
-    """How often all ranges are compared with the source, rather than the recent ones."""
+    """Says how often all ranges are compared with the source, rather than the recent ones."""
     mirror: bool = True
 
     def __post_init__(self) -> None:

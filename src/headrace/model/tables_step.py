@@ -1,4 +1,4 @@
-"""The `tables` step."""
+"""Declares the `tables` step."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ class TablesStep(Step):
     pattern: str
     to: str
     schema: str | None = None
-    """The target's schema. Default: that of its connection."""
+    """Names the target's schema. The default is that of its connection."""
     mode: str = "replace"
     exclude: tuple[str, ...] = ()
     takeover: bool = False
