@@ -1,1 +1,1 @@
-"""File formats: reading them into typed rows without loss, and writing rows as them."""
+"""Reads file formats into typed rows without loss, and writes rows in them."""

@@ -1,4 +1,4 @@
-"""Finds every value that is not of its declared type, for a source that sets such rows aside."""
+"""Finds every value that cannot be cast to its declared type, for a source that rejects such rows."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,8 +12,13 @@ from headrace.rows.arrays import flags, null_where
 Where = Callable[[int], str]
 
 
-def misfits(column: Column, values: Any, where: Where, start: int = 0) -> Iterator[tuple[int, DataError]]:
-    """By halving, so a few among many cost little. A declared column learns nothing from what it takes."""
+def cast_failures(
+    column: Column, values: Any, where: Where, start: int = 0
+) -> Iterator[tuple[int, DataError]]:
+    """Yield each value's position and error where the cast fails.
+
+    It bisects, so a few among many cost little. A declared column keeps no state, so values can be tried twice.
+    """
     try:
         column.take(values, lambda row: where(start + row))
     except DataError as error:
@@ -22,8 +27,8 @@ def misfits(column: Column, values: Any, where: Where, start: int = 0) -> Iterat
             return
     else:
         return
-    yield from misfits(column, values[:half], where, start)
-    yield from misfits(column, values[half:], where, start + half)
+    yield from cast_failures(column, values[:half], where, start)
+    yield from cast_failures(column, values[half:], where, start + half)
 
 
 def blanked(values: Any, rows: set[int]) -> Any:

@@ -1,4 +1,4 @@
-"""Reads CSV as text. Arrow parses regular chunks as they are; the others are tidied first."""
+"""Reads CSV as text. Arrow parses regular chunks as they are; the others are normalised first."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ def csv_pieces(files: Sequence[SourceFile], options: FormatOptions) -> Iterator[
 
 
 def _segments(index: int, file: SourceFile, headers: Headers, options: FormatOptions) -> Iterator[Segment]:
-    """Runs of whole records whose quotes Arrow will read rightly."""
+    """Yield runs of whole records whose quotes Arrow will read correctly."""
     layout, line, unfinished = None, 1, b""
     for data, is_last in line_chunks(file, options.encoding):
         if layout is None:
@@ -52,7 +52,7 @@ def _segments(index: int, file: SourceFile, headers: Headers, options: FormatOpt
             if ends_file:
                 data = _without_footer(data, layout, options, file.name, line)
             if (end := layout.dialect.regular_end(data)) is None:
-                data, unfinished = _tidied(
+                data, unfinished = _normalised(
                     Segment(data, Span(index, file.name, line, 0), layout), file, options
                 )
             else:
@@ -70,7 +70,7 @@ def _segments(index: int, file: SourceFile, headers: Headers, options: FormatOpt
 
 
 def _parts(chunk: bytes, is_last: bool, width: int) -> Iterator[tuple[bytes, bool]]:
-    """A chunk as about equal runs of lines, where its cells are too many for one."""
+    """Split a chunk that has too many cells into about equal runs of lines."""
     cells = chunk.count(b"\n", 0, _SAMPLE_BYTES) * width * len(chunk) // _SAMPLE_BYTES
     start = 0
     for left in range(min(cells, len(chunk)) // _MOST_CELLS + 1, 1, -1):
@@ -98,16 +98,16 @@ def _last_line(data: bytes, blank: bytes) -> int:
     return data.rfind(b"\r", start, end) + 1 or start
 
 
-def _tidied(segment: Segment, file: SourceFile, options: FormatOptions) -> tuple[bytes, bytes]:
+def _normalised(segment: Segment, file: SourceFile, options: FormatOptions) -> tuple[bytes, bytes]:
     layout: Layout = segment.layout
     data, shape = segment.data, (segment.span, layout.named, len(layout.names))
     try:
-        return layout.dialect.tidy(data, *shape)
+        return layout.dialect.normalise(data, *shape)
     except DataError:
         # A bad line leaves a blank one, which must not be taken for a row.
         if not file.on_bad_line or (options.keep_blank_rows and len(layout.names) == 1):
             raise
-    return layout.dialect.tidy(layout.dialect.without_bad_lines(data, *shape, file.on_bad_line), *shape)
+    return layout.dialect.normalise(layout.dialect.without_bad_lines(data, *shape, file.on_bad_line), *shape)
 
 
 def _piece(group: list[Segment], files: Sequence[SourceFile], options: FormatOptions) -> Piece:
@@ -120,7 +120,7 @@ def _piece(group: list[Segment], files: Sequence[SourceFile], options: FormatOpt
         columns = []
     padded = [_is_padded(column, layout.dialect.spaces) for column in columns]
     if not columns or (any(padded) and layout.dialect.quote and layout.dialect.quote in data):
-        data = b"".join(_tidied(segment, files[segment.span.file], options)[0] for segment in group)
+        data = b"".join(_normalised(segment, files[segment.span.file], options)[0] for segment in group)
         columns = _parsed(data, layout, keep_empty_lines)
     elif any(padded):
         columns = [_trimmed(c, layout) if pad else c for c, pad in zip(columns, padded, strict=True)]
@@ -176,7 +176,7 @@ def _trimmed(column: pa.Array, layout: Layout) -> pa.Array:
 
 
 def _positions(data: bytes, columns: list[pa.Array], kept: pa.Array | None) -> list[int]:
-    """The line on which each row starts, past the empty lines of `data` and the breaks inside values."""
+    """Return the line on which each row starts, past the empty lines of `data` and the breaks inside values."""
     heights = [1] * len(columns[0])
     for column in columns:
         if count_lines(text_bytes(column)):

@@ -30,11 +30,11 @@ class Layout:
     names: tuple[str, ...]
     unnamed: tuple[str, ...]
     quotes_everything: bool = False
-    """Such a file has no way but `""` to write NULL."""
+    """Says whether every field is quoted. Such a file has no way but `""` to write NULL."""
 
     @property
     def named(self) -> int:
-        """How many fields a row must have: it may leave out unnamed ones at the end."""
+        """Return how many fields a row must have: it may leave out unnamed ones at the end."""
         return max((n for n, name in enumerate(self.names, 1) if name not in self.unnamed), default=1)
 
 
@@ -46,7 +46,7 @@ class Headers:
         self._known: dict[bytes, Layout] = {}
 
     def read(self, data: bytes, name: str) -> tuple[Layout, int] | None:
-        """The layout and where the rows start, or None for an empty file."""
+        """Return the layout and where the rows start, or None for an empty file."""
         start = first.end() if (first := _LINE.match(data)) else 0
         if (layout := self._known.get(data[:start])) is None:
             if (found := self._find(data, name)) is None:
@@ -92,7 +92,9 @@ class Headers:
             raise wrong_encoding(f"{name} line {number}", options.encoding)
         if re.match(r"\s*<(!doctype|html|\?xml)", header, re.IGNORECASE):
             raise DataError(f"{name}: it is a web page or XML, not CSV.", "Check where it comes from.")
-        if dialect.tidy(data[start:end].rstrip(b"\r\n") + b"\n", Span(0, name, number, 1), 1, len(cells))[1]:
+        if dialect.normalise(
+            data[start:end].rstrip(b"\r\n") + b"\n", Span(0, name, number, 1), 1, len(cells)
+        )[1]:
             raise unclosed_quote(f"{name} line {number}")
         if options.header == 0:
             names = tuple(f"column{index + 1}" for index in range(len(cells)))
@@ -137,7 +139,10 @@ class Headers:
         return best
 
     def _check_single_column(self, data: bytes, start: int, title: Line, name: str) -> None:
-        """A title has no delimiter, so the table under it would pass for one column of text."""
+        """Refuse a title above the table.
+
+        It has no delimiter, so the table under it would pass for one column of text.
+        """
         if self._options.header is not None:
             return
         for delimiter in _DELIMITERS:
@@ -160,13 +165,13 @@ def _figure(delimiter: bytes) -> re.Pattern[bytes]:
 
 
 def _starts_without_figures(delimiter: bytes, data: bytes, start: int) -> bool:
-    """A quick look, to spare most files a closer one."""
+    """Say whether the file starts without numbers or dates. This quick test spares most files a closer one."""
     found = _figure(delimiter).search(data, start, start + _SAMPLE_BYTES)
     return found is not None and count_lines(data[start : found.start()]) > 0
 
 
 def _check_points(data: bytes, start: int, name: str) -> None:
-    """Semicolons suggest decimal commas, and there 12.000 is twelve thousand."""
+    """Refuse ambiguous points in numbers. Semicolons suggest decimal commas, and there 12.000 is twelve thousand."""
     first = None
     for number in _POINTED.finditer(data, max(start - 1, 0)):
         if not re.fullmatch(rb"[1-9][0-9]{0,2}\.[0-9]{3}", number[1]):

@@ -1,4 +1,4 @@
-"""CSV's quoting. Arrow parses it; this finds where Arrow would be lenient, and tidies what people typed."""
+"""Handles CSV's quoting. Arrow parses it; this finds where Arrow would be lenient, and normalises what people typed."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ from headrace.model.errors import DataError
 from headrace.rows.arrays import octets
 
 _LINE_END = re.compile(rb"\r\n?|\n")
-# Stands for a quoted field while the text around it is tidied. No UTF-8 text holds it.
+# Stands for a quoted field while the text around it is normalised. No UTF-8 text holds it.
 _HOLE = b"\xff"
 _SMALL_BYTES = 1 << 16
 _QUOTE_FIX = 'Quote the whole value and double the quotes in it, or set quote="" if quotes mean nothing here.'
@@ -34,7 +34,7 @@ class Dialect:
 
     @cached_property
     def _quoted(self) -> bytes:
-        """A quoted field. An unclosed one runs to the end."""
+        """Return the pattern of a quoted field. An unclosed one runs to the end."""
         return (
             rb"%(q)b(?:[^%(q)b]++|%(q)b%(q)b)*+(?:%(q)b|\Z)" % {b"q": self.quote} if self.quote else b"(?!)"
         )
@@ -59,7 +59,7 @@ class Dialect:
         )
 
     def records(self, data: bytes, start: int = 0) -> Iterator[tuple[list[bytes], int]]:
-        """Each record's values and its end, slowly. A comment has no values."""
+        """Yield each record's values and its end, slowly. A comment has no values."""
         while start < len(data):
             cells = []
             is_comment = self.comment and data.startswith(self.comment, start)
@@ -74,7 +74,7 @@ class Dialect:
             yield cells, start
 
     def regular_end(self, data: bytes) -> int | None:
-        """Where the last whole record ends, or None if there are quotes or comments that need tidying."""
+        """Return where the last whole record ends, or None if there are quotes or comments to normalise."""
         if self.comment and self.comment in data:
             return None
         if not self.quote or self.quote not in data:
@@ -97,8 +97,8 @@ class Dialect:
             end = start
         return end
 
-    def tidy(self, data: bytes, span: Span, named: int, width: int) -> tuple[bytes, bytes]:
-        """Gives records `width` fields and no padding, on the lines they had. Also gives an unfinished one."""
+    def normalise(self, data: bytes, span: Span, named: int, width: int) -> tuple[bytes, bytes]:
+        """Give records `width` fields and no padding, on the lines they had. Also return any unfinished record."""
         as_text(data, span.name, span.first)
         parts = self._quoted_fields.split(data)
         quoted = [field for field in parts[1::2] if field is not None]
@@ -126,7 +126,7 @@ class Dialect:
     def without_bad_lines(
         self, data: bytes, span: Span, named: int, width: int, tell: Callable[[int, bytes, DataError], None]
     ) -> bytes:
-        """Blanks the lines that `tidy` refuses. A bad record of several lines raises: where it ends is a guess."""
+        """Blank the lines that `normalise` refuses. A bad record of several lines raises: where it ends is a guess."""
         kept, start, line = [], 0, span.first
         while start < len(data):
             end = found.end() if (found := _LINE_END.search(data, start)) else len(data)
@@ -136,7 +136,7 @@ class Dialect:
             height = count_lines(record) if has_quote else 1
             if has_quote or record.count(self.delimiter) + 1 != width or not record.isascii():
                 try:
-                    self.tidy(record, span._replace(first=line), named, width)
+                    self.normalise(record, span._replace(first=line), named, width)
                 except DataError as error:
                     if height > 1:
                         raise

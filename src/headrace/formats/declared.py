@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import types as is_
 
 from headrace.formats.locale_formats import explain
-from headrace.formats.normalisation import standard_numbers, standard_times
+from headrace.formats.normalisation import normalise_numbers, normalise_times
 from headrace.formats.text_values import CLOCK, NOT_FINITE, parse_times
 from headrace.model.errors import DataError, shown
 from headrace.model.format_options import FormatOptions
@@ -31,17 +31,20 @@ def parse_declared(
     where: Callable[[int], str],
     in_cells: bool = False,
 ) -> pa.Array:
-    """Only formats with cells have options for how numbers and missing values are written."""
+    """Parse text as a declared type.
+
+    Only formats with cells have options for how numbers and missing values are written.
+    """
     if (parsed := _attempt(texts, type_, options)) is not None:
         return parsed
     low, high = 0, len(texts)
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (low, middle) if _attempt(texts[low:middle], type_, options) is None else (middle, high)
-    raise misfit(where(low), texts[low].as_py(), type_, in_cells)
+    raise cast_error(where(low), texts[low].as_py(), type_, in_cells)
 
 
-def misfit(where: str, value: object, type_: pa.DataType, in_cells: bool = False) -> DataError:
+def cast_error(where: str, value: object, type_: pa.DataType, in_cells: bool = False) -> DataError:
     name = type_name(type_)
     fix = "Fix the value, or declare another type, such as VARCHAR."
     if in_cells:
@@ -66,13 +69,13 @@ def _attempt(texts: pa.Array, type_: pa.DataType, options: FormatOptions) -> pa.
 
 def _parse(texts: pa.Array, type_: pa.DataType, options: FormatOptions) -> pa.Array | None:
     if is_number(type_):
-        return _numbers(standard_numbers(texts, options), type_)
+        return _numbers(normalise_numbers(texts, options), type_)
     if is_.is_boolean(type_):
         lower = pc.ascii_lower(texts)
         truths = pc.match_substring_regex(lower, f"^(?:{'|'.join(_TRUE)})$")
         return truths if all_match(lower, "|".join(_TRUE + _FALSE)) else None
     if is_.is_date(type_) or is_.is_timestamp(type_):
-        times = parse_times(standard_times(texts, options))
+        times = parse_times(normalise_times(texts, options))
         return None if times is None or is_zoned(times.type) != is_zoned(type_) else convert(times, type_)
     if is_.is_time(type_):
         on_a_day = pc.binary_join_element_wise(constant("1970-01-01"), texts, constant("T"))

@@ -29,7 +29,7 @@ MakeColumn = Callable[[pa.DataType | None, pa.DataType], Column]
 
 
 class NoSuchColumnError(DataError):
-    """No file has a column that is declared."""
+    """Signals that no file has a column that is declared."""
 
 
 class Gatherer:
@@ -46,7 +46,7 @@ class Gatherer:
         self._make_column, self._partitions = make_column, partitions
         self._origin = [name for name in _ORIGIN if name in origin or name in declared]
         self._origin += [name for name in UNREADABLE_COLUMNS if name in origin]
-        self._misfits: Counter[str] = Counter()
+        self._failure_counts: Counter[str] = Counter()
         self._declared = {
             name.lower(): (name, _declared_type(type_))
             for name, type_ in declared.items()
@@ -59,16 +59,19 @@ class Gatherer:
                 self._add(field.name, field.type)
 
     def columns(self) -> dict[str, Any]:
-        """Those seen so far."""
+        """Return the columns seen so far."""
         return dict(self._columns.values())
 
     def rows(self, parse: Callable[[], Iterable[Piece]], context: Context) -> Rows:
-        """Values are typed as they come. In the rare case that a late one undoes that, `parse` runs again."""
+        """Parse the input and return typed rows.
+
+        Values are typed as they come. In the rare case that a late one changes an earlier type, `parse` runs again.
+        """
         shown = 0
         while True:
             spool = Spool(folder := context.scratch())
             self.counts.clear()
-            self._misfits.clear()
+            self._failure_counts.clear()
             for piece in parse():
                 batch = self._typed(piece)
                 for start in range(0, len(batch), BATCH_ROWS):
@@ -108,7 +111,7 @@ class Gatherer:
 
     def _typed(self, piece: Piece) -> pa.RecordBatch:
         places, arrays = piece.places, {}
-        faults: dict[int, list[tuple[str, str]]] = {}
+        failures: dict[int, list[tuple[str, str]]] = {}
         file_name = places.spans[0].name
         self._first_name = self._first_name or file_name
         for name, values in piece.columns.items():
@@ -124,11 +127,11 @@ class Gatherer:
                 self._add(name, pa.null())
             name, column = self._columns[name.lower()]
             if PROBLEM in self._origin and name.lower() in self._declared:
-                arrays[name] = self._take_what_fits(name, values, places, faults)
+                arrays[name] = self._take_what_fits(name, values, places, failures)
             else:
                 arrays[name] = column.take(values, partial(_cell, places, name))
-        for part, name in enumerate((PROBLEM, TEXT) if faults else ()):
-            said = {row: "\n".join(fault[part] for fault in own) for row, own in faults.items()}
+        for part, name in enumerate((PROBLEM, TEXT) if failures else ()):
+            said = {row: "\n".join(failure[part] for failure in own) for row, own in failures.items()}
             arrays[name] = strings(list(map(said.get, range(places.rows))))
         counts = places.counts()
         for span, count in zip(places.spans, counts, strict=True):
@@ -146,19 +149,22 @@ class Gatherer:
         return batch
 
     def _take_what_fits(
-        self, name: str, values: Any, places: Places, faults: dict[int, list[tuple[str, str]]]
+        self, name: str, values: Any, places: Places, failures: dict[int, list[tuple[str, str]]]
     ) -> pa.Array:
-        """A value that is not of the declared type is NULL, and `faults` gets why, and what it was."""
-        from headrace.formats.cast_failures import as_written, blanked, misfits
+        """Cast values to their declared type.
+
+        One that fails becomes NULL, and `failures` gets the reason and its text.
+        """
+        from headrace.formats.cast_failures import as_written, blanked, cast_failures
 
         column, where, bad = self._columns[name.lower()][1], partial(_cell, places, name), set()
         with suppress(DataError):
             return column.take(values, where)
-        for row, error in misfits(column, values, where):
+        for row, error in cast_failures(column, values, where):
             bad.add(row)
-            faults.setdefault(row, []).append((error.problem, as_written(values, row)))
-            self._misfits[file := places.spans[places.span(row)].name] += 1
-            check_unreadable_lines(self._misfits[file], file, error)
+            failures.setdefault(row, []).append((error.problem, as_written(values, row)))
+            self._failure_counts[file := places.spans[places.span(row)].name] += 1
+            check_unreadable_lines(self._failure_counts[file], file, error)
         return column.take(blanked(values, bad), where)
 
     def _check_declared(self, count: int) -> None:

@@ -1,4 +1,4 @@
-"""Parsed JSON values as Arrow arrays, one kind of value at a time."""
+"""Converts parsed JSON values to Arrow arrays, one kind of value at a time."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -26,12 +26,12 @@ def field_values(objects: Sequence[dict[str, Any]], key: str) -> list[Any]:
 
 
 def item_places(lengths: Sequence[int], where: Where) -> Where:
-    """Turns the place of an item of some lists into that of its list."""
+    """Map the position of a list item to that of its list."""
     return lambda index: where(bisect_right(list(accumulate(lengths)), index))
 
 
 def scalar_texts(values: Sequence[Any]) -> pa.Array:
-    """Numbers and truth values as they were written."""
+    """Return numbers and booleans as they were written."""
     written = binaries([encode(values)[1:-1].replace(b'"', b"")]).view(pa.string())
     texts = pc.split_pattern(written, ",").flatten()[: len(values)]
     return null_where(pc.equal(texts, constant("null")), texts)

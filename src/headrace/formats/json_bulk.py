@@ -30,7 +30,7 @@ class BulkParser:
 
     @classmethod
     def following(cls, columns: Mapping[str, JsonColumn]) -> "BulkParser | None":
-        """One for more values like those that the columns have taken, if Arrow can read such values."""
+        """Return a parser for more values like those that the columns have seen, if Arrow can read such values."""
         types = {name: column.parser_type() for name, column in columns.items()}
         return cls(types) if types and all(type_ is not None for type_ in types.values()) else None
 
@@ -39,7 +39,7 @@ class BulkParser:
         return self._checked(data, columns) if columns else None
 
     def items(self, items: bytes) -> dict[str, pa.Array] | None:
-        """`items` are objects with commas between them."""
+        """Parse objects that have commas between them."""
         columns = _parse(b'{"":[%b]}' % items, pa.schema({"": pa.list_(self._record)}))
         fits = columns and len(columns[0]) == 1
         return self._checked(items, columns[0].flatten().flatten()) if fits else None
@@ -56,7 +56,10 @@ class BulkParser:
 
 
 def _exact(type_: pa.DataType) -> pa.DataType:
-    """Doubles come by way of decimals, to see that every digit survives. Long decimals wrap in 128 bits."""
+    """Return the type to parse as.
+
+    Doubles go through decimals, to see that every digit survives. Long decimals wrap in 128 bits.
+    """
     if is_.is_floating(type_):
         return pa.decimal256(76, 45)
     is_long = is_.is_decimal(type_) and type_.precision > 18
@@ -84,7 +87,7 @@ def _holds(data: bytes, pattern: str) -> bool:
 
 
 def _quotes_add_up(data: bytes, columns: list[pa.Array]) -> bool:
-    """Whether each quote belongs to a key or a string. Arrow takes the string "007" for a decimal too."""
+    """Say whether each quote belongs to a key or a string. Arrow takes the string "007" for a decimal too."""
     texts = [part for column in columns for part in _texts(column)]
     insides = list(map(text_bytes, texts))
     keys = count_byte(data, b":") - sum(count_byte(inside, b":") for inside in insides)

@@ -20,7 +20,7 @@ from headrace.rows.arrays import flags, offsets
 from headrace.rows.types import JSON, is_number
 
 MOST_FIELDS = 250
-"""Objects with more keys than this between them are keyed by data, not by names."""
+"""Limits a struct's fields. Objects with more keys than this between them are keyed by data, not by names."""
 MOST_PARTS = 2_000
 MOST_LEVELS = 24
 
@@ -32,7 +32,10 @@ _ID = re.compile(r"[0-9]*|[0-9]{4}-[0-9]{2}(-[0-9]{2}([T ].*)?)?|[0-9a-fA-F-]{24
 
 
 class JsonColumn:
-    """A column, or a part of one. Its kind goes from none to that of its values, and on to "mixed"."""
+    """Infers the type of a column, or of a part of one.
+
+    Its kind goes from none to that of its values, and on to "mixed".
+    """
 
     def __init__(
         self,
@@ -105,7 +108,7 @@ class JsonColumn:
                 column._leaf.stale = False
 
     def parser_type(self) -> pa.DataType | None:
-        """A type in which Arrow's parser reads more values like those so far, or fails. None if none does."""
+        """Return a type in which Arrow's parser reads more values like those so far, or fails. None if none does."""
         if self._declared is not None:
             return self._declared_parser_type()
         if self._kind in ("object", "list"):
@@ -124,7 +127,7 @@ class JsonColumn:
         return type_ if is_number(type_) or is_.is_boolean(type_) else pa.string()
 
     def _take_parsed(self, values: pa.Array, where: Where) -> pa.Array:
-        """Values in the `parser_type`."""
+        """Accept values that are already in the `parser_type`."""
         self._gave_arrays |= not is_.is_null(values.type)
         if values.type == pa.string() and self._level == 0:
             return self._scalars(values, where)

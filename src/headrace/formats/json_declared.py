@@ -36,7 +36,7 @@ def build(values: Sequence[Any], type_: pa.DataType, options: FormatOptions, whe
 
 
 def build_from_texts(texts: pa.Array, type_: pa.DataType, options: FormatOptions, where: Where) -> pa.Array:
-    """For cells of a table that hold JSON."""
+    """Parse table cells that hold JSON."""
     values = []
     for index, cell in enumerate(texts.to_pylist()):
         cursor = Cursor.over(cell or "null", "", None)

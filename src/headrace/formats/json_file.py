@@ -18,19 +18,19 @@ from headrace.model.names import refuse_clashing_names
 from headrace.rows.threads import ahead
 
 PIECE_CELLS = 1 << 20
-"""A key that a record lacks takes memory too."""
+"""Limits a piece's cells, since a key that a record lacks takes memory too."""
 _PIECE_CHARACTERS = 1 << 20
 # Arrow refuses a single value of over a megabyte, and a character may take several bytes.
 _RUN_CHARACTERS = 1 << 19
 
 Numbered = tuple[int, str, int, dict[str, Any], int]
-"""A record's file and its name, its number there, the record, and its size."""
+"""Holds a record's file and its name, its number there, the record, and its size."""
 
 
 def document_records(
     index: int, name: str, chunks: Iterable[bytes], options: FormatOptions, gatherer: Gatherer
 ) -> Iterator[Numbered | Piece | None]:
-    """None means that the records so far must be typed before any more are asked for."""
+    """Yield a document's records. None means that the records so far must be typed before any more are asked for."""
     cursor = Cursor(decoded(chunks, options.encoding, name), name)
     path, number, start = split_path(options.records), 0, 0
 
@@ -68,47 +68,47 @@ def document_records(
 
 
 def record_pieces(records: Iterable[Numbered | Piece | None], unit: str) -> Iterator[Piece]:
-    held: list[Numbered] = []
+    pending: list[Numbered] = []
     keys: dict[str, Any] = {}
     size = 0
     for numbered in records:
         if not isinstance(numbered, tuple):
-            if held:
-                yield _piece(held, list(keys), unit)
-                held, keys, size = [], {}, 0
+            if pending:
+                yield _piece(pending, list(keys), unit)
+                pending, keys, size = [], {}, 0
             if numbered:
                 yield numbered
             continue
-        held.append(numbered)
+        pending.append(numbered)
         keys.update(numbered[3])
         size += numbered[4]
-        if size > _PIECE_CHARACTERS or len(held) * len(keys) > PIECE_CELLS:
-            yield _piece(held, list(keys), unit)
-            held, keys, size = [], {}, 0
-    if held:
-        yield _piece(held, list(keys), unit)
+        if size > _PIECE_CHARACTERS or len(pending) * len(keys) > PIECE_CELLS:
+            yield _piece(pending, list(keys), unit)
+            pending, keys, size = [], {}, 0
+    if pending:
+        yield _piece(pending, list(keys), unit)
 
 
-def _piece(held: list[Numbered], keys: list[str], unit: str) -> Piece:
+def _piece(pending: list[Numbered], keys: list[str], unit: str) -> Piece:
     spans: list[Span] = []
     positions: list[int] = []
     start = 0
-    for file, group in groupby(held, key=itemgetter(0)):
+    for file, group in groupby(pending, key=itemgetter(0)):
         numbers = [numbered[2] for numbered in group]
-        spans.append(Span(file, held[len(positions)][1], numbers[0], numbers[-1] - numbers[0] + 1))
+        spans.append(Span(file, pending[len(positions)][1], numbers[0], numbers[-1] - numbers[0] + 1))
         positions += [start + number - numbers[0] for number in numbers]
         start += spans[-1].length
-    places = Places(spans, len(held), lambda: positions, unit)
+    places = Places(spans, len(pending), lambda: positions, unit)
     check_column_count(len(keys), spans[-1].name)
     check_keys(keys, spans[-1].name)
-    records = [numbered[3] for numbered in held]
+    records = [numbered[3] for numbered in pending]
     columns: dict[str, list[Any]] = {}
     spellings: dict[str, str] = {}
     for key in keys:
         values = field_values(records, key)
         name = spellings.setdefault(_column_name(key).lower(), _column_name(key))
         if name in columns:
-            _refuse_clash_within_file(held)
+            _refuse_clash_within_file(pending)
             values = [old if new is None else new for old, new in zip(columns[name], values, strict=True)]
         columns[name] = values
     return Piece(columns, places)
@@ -118,9 +118,12 @@ def _column_name(key: str) -> str:
     return key or "column1"
 
 
-def _refuse_clash_within_file(held: list[Numbered]) -> None:
-    """Files may differ in a name's case. One file that has both spellings has two fields."""
-    for (_, name), group in groupby(held, key=itemgetter(0, 1)):
+def _refuse_clash_within_file(pending: list[Numbered]) -> None:
+    """Refuse names that differ only in case within one file, which has two fields then.
+
+    Files may differ in a name's case.
+    """
+    for (_, name), group in groupby(pending, key=itemgetter(0, 1)):
         keys = dict.fromkeys(chain.from_iterable(numbered[3] for numbered in group))
         refuse_clashing_names(map(_column_name, keys), name)
 

@@ -8,11 +8,11 @@ from headrace.formats.json_syntax import Cursor, encode
 from headrace.model.errors import DataError, did_you_mean
 
 VALUE = "value"
-"""The column for records that are not objects."""
+"""Names the column for records that are not objects."""
 
 
 def split_path(records: str | None) -> list[str]:
-    """A backslash keeps a dot inside a key."""
+    """Split a `records=` path at its dots. A backslash keeps a dot inside a key."""
     return [key.replace("\\.", ".") for key in re.split(r"(?<!\\)\.", records)] if records else []
 
 
@@ -27,7 +27,7 @@ def walk(
     at: int = 0,
     keys: Sequence[str] = (),
 ) -> Iterator[Any]:
-    """The records in the value at the cursor, and whatever `in_bulk` makes of runs of them.
+    """Yield the records in the value at the cursor, and whatever `in_bulk` makes of runs of them.
 
     `keys` are those that each `*` has stood for.
     """

@@ -1,4 +1,4 @@
-"""Rows from JSON documents that arrive one by one, such as an API's pages."""
+"""Reads rows from JSON documents that arrive one by one, such as an API's pages."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -22,7 +22,7 @@ def rows_from_json(
     context: Context,
     date_format: tuple[str, ...] = (),
 ) -> Rows:
-    """Each document is a name for messages and a body. They are asked for once, and typed as files are."""
+    """Read documents, each a name for messages and a body. They are asked for once, and typed as files are."""
     options = FormatOptions(records=records, date_format=date_format)
     gatherer = Gatherer(partial(JsonColumn, options), columns)
     sizes: list[tuple[str, int]] = []

@@ -14,11 +14,11 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _LONGEST_TOKEN = len("-Infinity") + 3
 _FIRST_KEY = re.compile(r'[ \t\r\n]*(\{\s*"[^"]*")')
 WORTH_BYTES = 1 << 16
-"""Less than this is parsed one record at a time."""
+"""Sets the size below which JSON is parsed one record at a time."""
 
 
 class NotFinite(str):
-    """NaN or Infinity, which Python writes although JSON has no such numbers."""
+    """Represents NaN or Infinity, which Python writes although JSON has no such numbers."""
 
     __slots__ = ()
 
@@ -45,7 +45,7 @@ _ESCAPED_COLON = re.compile(rb"\\u003[aA]")
 
 
 def plain_objects(texts: Sequence[bytes], as_lists: bool = False) -> list[Any] | None:
-    """What `Cursor` would make of each object, or list of them, but faster. None if any calls for its care."""
+    """Parse objects, or lists of them, as `Cursor` would but faster. Return None if any needs the careful parser."""
     decoder = msgspec.json.Decoder(list[dict[str, Any]] if as_lists else dict, float_hook=msgspec.Raw)
     try:
         values = list(map(decoder.decode, texts))
@@ -59,7 +59,7 @@ def plain_objects(texts: Sequence[bytes], as_lists: bool = False) -> list[Any] |
 
 
 class Cursor:
-    """A place in a stream of JSON text."""
+    """Tracks a position in a stream of JSON text."""
 
     def __init__(self, chunks: Iterator[str], name: str, line: int | None = 1) -> None:
         self.name = name
@@ -76,7 +76,7 @@ class Cursor:
 
     @property
     def place(self) -> int:
-        """How many characters lie behind."""
+        """Return how many characters have been read."""
         return self._dropped + self._at
 
     def where(self, at: int | None = None) -> str:
@@ -85,7 +85,7 @@ class Cursor:
         return f"{self.name} line {self._line + self._text.count(chr(10), 0, self._at if at is None else at)}"
 
     def peek(self) -> str:
-        """The next character that is not a space, or "" at the end."""
+        """Return the next character that is not a space, or "" at the end."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._more():
@@ -121,11 +121,11 @@ class Cursor:
             return value
 
     def is_long(self) -> bool:
-        """Whether so much lies ahead that `runs` is worth a try. After one, it waits a while."""
+        """Say whether so much lies ahead that `runs` is worth a try. After one, it waits a while."""
         return self.place >= self._next_try and len(self._text) - self._at > WORTH_BYTES
 
     def runs(self, size: int) -> Iterator[tuple[int, str]]:
-        """Guesses at the runs of an array's objects that lie ahead: where each ends, and its text.
+        """Guess at the runs of an array's objects that lie ahead: where each ends, and its text.
 
         A wrong guess does not parse. The cursor stays where it is until `move_to` accepts a run.
         """
@@ -143,7 +143,7 @@ class Cursor:
         self._at, self._next_try = end - self._dropped, 0
 
     def members(self) -> Iterator[str | None]:
-        """Steps through an array, or an object and its keys. The caller takes each value."""
+        """Step through an array, or an object and its keys. The caller takes each value."""
         closing = "]" if self.peek() == "[" else "}"
         self._at += 1
         more = self.peek() != closing
@@ -160,7 +160,7 @@ class Cursor:
         self._at += 1
 
     def skip(self, levels: int = 2) -> None:
-        """Passes a value that may be larger than any record."""
+        """Skip a value that may be larger than any record."""
         if levels and self.peek() in ("[", "{") and len(self._text) > 1 << 20:
             for _ in self.members():
                 self.skip(levels - 1)
@@ -201,7 +201,7 @@ class Cursor:
 
 
 def _end_of_run(text: str, start: int, size: int) -> int | None:
-    """The last comma, within `size`, before an object that starts as the one at `start` does."""
+    """Return the last comma, within `size`, before an object that starts as the one at `start` does."""
     if not (opening := _FIRST_KEY.match(text, start)):
         return None
     end = min(start + size, len(text))

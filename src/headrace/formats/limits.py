@@ -1,4 +1,4 @@
-"""The sizes past which a file is refused. docs/formats.md states them."""
+"""Defines the sizes past which a file is refused. docs/formats.md states them."""
 
 from headrace.model.errors import DataError
 
@@ -8,7 +8,7 @@ MAX_COLUMNS = 10_000
 MAX_DEPTH = 200
 MAX_EXPANSION = 500
 EXPANSION_ALLOWANCE = 128 << 20
-"""So much may come out of any compressed file, however small."""
+"""Says how many bytes may come out of any compressed file, however small."""
 MAX_SHEET_CELLS = 50_000_000
 
 

@@ -12,7 +12,7 @@ from headrace.rows.arrays import binaries
 
 
 def line_segments(index: int, file: SourceFile, options: FormatOptions) -> Iterator[Segment]:
-    """Runs of lines, each ended by a line feed alone. UTF-8 is left for the parser to check."""
+    """Yield runs of lines, each ended by a line feed alone. UTF-8 is left for the parser to check."""
     line = 1
     for data, _ in line_chunks(file, options.encoding):
         if b"\r" in data:

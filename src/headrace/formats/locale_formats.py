@@ -1,11 +1,11 @@
-"""Numbers and dates that are written in a local way. They are never guessed at, nor left as text unasked."""
+"""Detects numbers and dates in locale formats. They are never guessed at, nor left as text unasked."""
 
 import re
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from headrace.formats.normalisation import standard_numbers, standard_times
+from headrace.formats.normalisation import normalise_numbers, normalise_times
 from headrace.formats.text_values import DATE, NUMBER, ZONED, ZONELESS, first_value
 from headrace.model.errors import shown
 from headrace.model.format_options import FormatOptions
@@ -40,8 +40,8 @@ def _for_python(pattern: str) -> str:
     return re.sub(r"\\x\{(\w+)\}", lambda code: chr(int(code[1], 16)), pattern)
 
 
-def looks_local(texts: pa.Array, numbers: bool) -> bool:
-    """Whether all of the values are numbers, or all are dates, however they are written."""
+def has_locale_format(texts: pa.Array, numbers: bool) -> bool:
+    """Say whether all of the values are numbers, or all are dates, however they are written."""
     first = first_value(texts)
     if not re.match(rf"[-(\u2212]?\.?[0-9]|{_MONTH} |{NUMBER}", first):
         return False
@@ -57,18 +57,18 @@ def mostly_figures(texts: pa.Array) -> bool:
 
 
 def first_stray(texts: pa.Array) -> int | None:
-    """The first value that is no number or date. Leading zeros and plus signs are meant as text."""
+    """Return the first value that is no number or date. Leading zeros and plus signs are meant as text."""
     return first_true(pc.invert(matches(texts, f"{_FIGURE}|[-+]?[0-9][0-9.]*")))
 
 
-def first_local(texts: pa.Array, options: FormatOptions) -> int | None:
-    """The first value that the options do not explain."""
-    number = matches(standard_numbers(texts, options), NUMBER)
-    return first_true(pc.invert(pc.or_(number, matches(standard_times(texts, options), _ISO))))
+def first_in_locale_format(texts: pa.Array, options: FormatOptions) -> int | None:
+    """Return the first value that the options do not explain."""
+    number = matches(normalise_numbers(texts, options), NUMBER)
+    return first_true(pc.invert(pc.or_(number, matches(normalise_times(texts, options), _ISO))))
 
 
 def explain(value: str) -> tuple[str, str] | None:
-    """What a local value is, and the options that read it."""
+    """Return what a value in a locale format is, and the options that read it."""
     if re.fullmatch(_LOCAL_DATE, value) and not re.fullmatch(_ISO, value):
         options = " or ".join(f'date_format="{candidate}"' for candidate in _date_formats(value))
         return (
@@ -95,7 +95,7 @@ def explain(value: str) -> tuple[str, str] | None:
 
 
 def _date_formats(value: str) -> list[str]:
-    """Each common format that reads the value."""
+    """Return each common format that reads the value."""
     from datetime import datetime
 
     days = [

@@ -1,4 +1,4 @@
-"""Rewrites numbers and dates that are spelled as the options say, in the standard way."""
+"""Normalises numbers and dates that are written as the options say."""
 
 import re
 from datetime import datetime
@@ -23,8 +23,8 @@ _WITHIN_HOUR = {
 _HOUR_ENDS, _SECOND_ENDS = len("2000-01-01T00"), len("2000-01-01T00:00:00")
 
 
-def standard_numbers(texts: pa.Array, options: FormatOptions) -> pa.Array:
-    """Respells the numbers that are written as `decimal=`, `thousands=` and `negatives=` say."""
+def normalise_numbers(texts: pa.Array, options: FormatOptions) -> pa.Array:
+    """Normalise the numbers that are written as `decimal=`, `thousands=` and `negatives=` say."""
     if options.negatives:
         texts = pc.replace_substring_regex(texts, _NEGATIVES[options.negatives], r"-\1")
     if not byte_range(texts).isascii():
@@ -32,30 +32,33 @@ def standard_numbers(texts: pa.Array, options: FormatOptions) -> pa.Array:
     if options.decimal in (None, ".") and not options.thousands:
         return texts
     point = re.escape(options.decimal or ".")
-    whole, respelled = "[0-9]*", texts
+    whole, normalised = "[0-9]*", texts
     if options.thousands:
         marks = _GROUP_MARKS.get(options.thousands, options.thousands)
         whole += rf"|[1-9][0-9]{{0,2}}(?:[{marks}][0-9]{{2,3}})*[{marks}][0-9]{{3}}"
         for mark in marks:
-            respelled = pc.replace_substring(respelled, mark, "")
+            normalised = pc.replace_substring(normalised, mark, "")
     fits = matches(texts, rf"[-+]?(?:{whole})(?:{point}[0-9]+)?(?:[eE][-+]?[0-9]+)?|{NOT_FINITE}")
     # With a decimal comma, 1.234 must not pass for a number as it stands.
-    return pc.if_else(fits, pc.replace_substring(respelled, options.decimal or ".", "."), constant("?"))
+    return pc.if_else(fits, pc.replace_substring(normalised, options.decimal or ".", "."), constant("?"))
 
 
-def standard_times(texts: pa.Array, options: FormatOptions) -> pa.Array:
-    """Respells the dates that are written as `date_format=` says."""
+def normalise_times(texts: pa.Array, options: FormatOptions) -> pa.Array:
+    """Normalise the dates that are written as `date_format=` says."""
     formats = options.date_format
     if not formats or not re.match(DATE, _as_iso(formats, first := first_value(texts)) or first):
         return texts
-    respelled = _by_hour(texts, formats)
-    if respelled is None:
-        respelled = map_distinct(texts, partial(_as_iso, formats))
-    return pc.coalesce(respelled, texts)
+    normalised = _by_hour(texts, formats)
+    if normalised is None:
+        normalised = map_distinct(texts, partial(_as_iso, formats))
+    return pc.coalesce(normalised, texts)
 
 
 def _by_hour(texts: pa.Array, formats: tuple[str, ...]) -> pa.Array | None:
-    """`strptime` is slow and most times differ, so it is shown only their hours, which are few."""
+    """Normalise times by parsing only their distinct hours, which are few.
+
+    `strptime` is slow, and most times differ.
+    """
     clock = re.fullmatch(r"[^:]*%[HI](:%M(?::%S(?:\.%f)?)?)(?: ?%[pz])*", formats[0])
     if not clock:
         return None

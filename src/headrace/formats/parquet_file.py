@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types as is_
 
-from headrace.formats.declared import misfit, parse_declared
+from headrace.formats.declared import cast_error, parse_declared
 from headrace.formats.limits import check_column_count, check_expansion
 from headrace.formats.pieces import Piece, Places, Span
 from headrace.formats.streams import CHUNK_BYTES, DAMAGED_FIX, SourceFile, refuse_empty, whole_file
@@ -37,11 +37,11 @@ class TypedColumn:
             self._widen(values)
         try:
             return _as_text(values) if self.type == pa.string() != values.type else convert(values, self.type)
-        except CastError as unfit:
+        except CastError as failure:
             if self._declared:
-                raise misfit(where(unfit.index), unfit.value, self.type) from None
+                raise cast_error(where(failure.index), failure.value, self.type) from None
             raise DataError(
-                f"{where(unfit.index)}: {shown(unfit.value)} does not fit {type_name(self.type)}, "
+                f"{where(failure.index)}: {shown(failure.value)} does not fit {type_name(self.type)}, "
                 "which the column has in other files.",
                 "Declare the column as VARCHAR in columns=, or read the files in separate steps.",
             ) from None
@@ -56,7 +56,7 @@ class TypedColumn:
             self.type = common
 
     def finish(self) -> None:
-        """Each value was checked as it came."""
+        """Do nothing: each value was checked as it came."""
 
 
 def _as_text(values: pa.Array) -> pa.Array:
@@ -73,22 +73,22 @@ def _as_text(values: pa.Array) -> pa.Array:
 
 
 def parquet_pieces(files: Sequence[SourceFile], options: FormatOptions, folder: Path) -> Iterator[Piece]:
-    held: list[pa.RecordBatch] = []
+    pending: list[pa.RecordBatch] = []
     spans: list[Span] = []
     size = rows = 0
     for index, file in enumerate(files):
         first = 1
         for batch in _batches(file, options, folder):
-            if held and (
-                size > CHUNK_BYTES // 2 or rows + len(batch) > BATCH_ROWS or batch.schema != held[0].schema
+            if pending and (
+                size > CHUNK_BYTES // 2 or rows + len(batch) > BATCH_ROWS or batch.schema != pending[0].schema
             ):
-                yield _piece(held, spans)
-                held, spans, size, rows = [], [], 0, 0
-            held.append(batch)
+                yield _piece(pending, spans)
+                pending, spans, size, rows = [], [], 0, 0
+            pending.append(batch)
             spans.append(Span(index, file.name, first, len(batch)))
             first, size, rows = first + len(batch), size + batch.get_total_buffer_size(), rows + len(batch)
-    if held:
-        yield _piece(held, spans)
+    if pending:
+        yield _piece(pending, spans)
 
 
 def _piece(batches: list[pa.RecordBatch], spans: list[Span]) -> Piece:
@@ -146,7 +146,10 @@ def _opened(path: Path, old_timestamp_unit: str) -> pq.ParquetFile:
 
 
 def _has_nanoseconds(parquet: pq.ParquetFile, path: Path, name: str) -> bool:
-    """Arrow reads INT96 timestamps either cut to microseconds, or wrapped outside the years 1677 to 2262."""
+    """Say whether a timestamp column has nanoseconds.
+
+    Arrow reads INT96 either cut to microseconds, or wrapped outside the years 1677 to 2262.
+    """
     old = [column.path for column in parquet.schema if column.physical_type == "INT96"]
     if not old:
         return False

@@ -35,31 +35,31 @@ def write_parquet(rows: Rows, stream: IO[bytes], name: str, options: FormatOptio
 
 
 def _stored_type(type_: pa.DataType) -> pa.DataType:
-    """Arrow cannot write intervals to Parquet, so they go as ISO 8601 text."""
+    """Return the type to store. Arrow cannot write intervals to Parquet, so they go as ISO 8601 text."""
     if not has_leaf(type_, lambda leaf: leaf == INTERVAL):
         return type_
     return JSON if is_.is_nested(type_) else pa.string()
 
 
 def _groups(rows: Rows) -> Iterator[pa.RecordBatch]:
-    held: list[pa.RecordBatch] = []
+    pending: list[pa.RecordBatch] = []
     count = size = 0
     for batch in rows.batches():
-        held.append(batch)
+        pending.append(batch)
         count, size = count + len(batch), size + _size([batch])
         while count >= _GROUP_ROWS or size > _GROUP_BYTES:
-            table, length = pa.Table.from_batches(held), _GROUP_ROWS
+            table, length = pa.Table.from_batches(pending), _GROUP_ROWS
             while length > count or (_size(table[:length].to_batches()) > _GROUP_BYTES and length > 1):
                 length //= 2
             group = pa.concat_batches(table[:length].to_batches())
-            held, count, size = table[length:].to_batches(), count - length, size - _size([group])
+            pending, count, size = table[length:].to_batches(), count - length, size - _size([group])
             yield group
     if count:
-        yield pa.concat_batches(held)
+        yield pa.concat_batches(pending)
 
 
 def _size(batches: list[pa.RecordBatch]) -> int:
-    """About `nbytes`, but the same however the rows are cut up."""
+    """Estimate `nbytes` in a way that does not depend on how the rows are batched."""
     return sum(_bytes(column) for batch in batches for column in batch.columns)
 
 

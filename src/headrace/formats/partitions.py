@@ -1,4 +1,4 @@
-"""Columns whose values stand in the names of folders, as in Hive's `country=DE/`."""
+"""Reads columns from the names of folders, as in Hive's `country=DE/`."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -43,7 +43,7 @@ def _unescaped(text: str) -> str:
 
 
 class Partitions:
-    """The partition columns of some files. A file that has values of its own in such a column keeps them."""
+    """Tracks the partition columns of some files. A file that has values of its own in such a column keeps them."""
 
     def __init__(self, files: Sequence[SourceFile], options: FormatOptions) -> None:
         self._files = files
@@ -52,7 +52,7 @@ class Partitions:
         self._texts: dict[str, dict[int, str | None]] = defaultdict(dict)
         self._has_own: dict[str, set[int]] = defaultdict(set)
         self.names: dict[str, str] = {}
-        """The columns' names as first spelled, by their lower case."""
+        """Maps each column's name in lower case to its first spelling."""
         for index, file in enumerate(files):
             for name, text in file.partition.items():
                 self.names.setdefault(name.lower(), name)

@@ -1,4 +1,4 @@
-"""What a format's parser hands over: some rows, not yet typed, and where each came from."""
+"""Defines what a format's parser hands over: some rows, not yet typed, and where each came from."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ from headrace.rows.arrays import integers
 
 
 class Span(NamedTuple):
-    """Lines, or records, that follow each other in one file."""
+    """Describes consecutive lines, or records, in one file."""
 
     file: int
     name: str
@@ -24,7 +24,10 @@ class Span(NamedTuple):
 
 
 class Places:
-    """`positions` tells where each row starts among the spans' lines, if it is not one row a line."""
+    """Maps rows to their files and lines.
+
+    `positions` tells where each row starts among the spans' lines, if it is not one row a line.
+    """
 
     def __init__(
         self, spans: Sequence[Span], rows: int, positions: Callable[[], Sequence[int]], unit: str = "line"
@@ -43,7 +46,7 @@ class Places:
         return range(self.rows) if self.rows == self._starts[-1] else self._find_positions()
 
     def counts(self) -> list[int]:
-        """How many rows each span has."""
+        """Return how many rows each span has."""
         if len(self.spans) == 1:
             return [self.rows]
         return [end - start for start, end in pairwise(bisect_left(self._positions, s) for s in self._starts)]
@@ -69,14 +72,14 @@ class Piece:
     columns: dict[str, Any]
     places: Places
     unnamed: Sequence[str] = ()
-    """Columns that the file gave no name. They are left out if they hold nothing."""
+    """Lists the columns that the file gave no name. They are left out if they hold nothing."""
 
 
 class Column(Protocol):
-    """Types one column, piece by piece."""
+    """Infers one column's type, piece by piece."""
 
     stale: bool
-    """Whether arrays given earlier cannot simply be widened to the type it has now."""
+    """Says whether arrays given earlier cannot simply be widened to the type it has now."""
 
     @property
     def type(self) -> pa.DataType: ...
@@ -84,7 +87,7 @@ class Column(Protocol):
     def take(self, values: Any, where: Callable[[int], str]) -> pa.Array: ...
 
     def finish(self) -> None:
-        """Called after the last piece, to raise what only the whole column shows."""
+        """Raise what only the whole column shows. It is called after the last piece."""
 
 
 class Segment(NamedTuple):
@@ -100,17 +103,17 @@ def joined(
     scale: Callable[[Any], int] = lambda _: 1,
     enough_lines: Callable[[Any], float] = lambda _: inf,
 ) -> Iterator[list[Segment]]:
-    """Groups small segments of one layout, since each call to Arrow has a fixed cost."""
+    """Group small segments of one layout, since each call to Arrow has a fixed cost."""
     groups: list[Segment] = []
-    held = lines = 0
+    total = lines = 0
     for segment in segments:
         if groups and segment.layout != groups[0].layout:
             yield groups
-            groups, held, lines = [], 0, 0
+            groups, total, lines = [], 0, 0
         groups.append(segment)
-        held, lines = held + len(segment.data), lines + segment.span.length
-        if held >= size * scale(segment.layout) or lines >= enough_lines(segment.layout):
+        total, lines = total + len(segment.data), lines + segment.span.length
+        if total >= size * scale(segment.layout) or lines >= enough_lines(segment.layout):
             yield groups
-            groups, held, lines = [], 0, 0
+            groups, total, lines = [], 0, 0
     if groups:
         yield groups

@@ -23,9 +23,9 @@ __all__ = ["ParsedFiles", "SourceFile", "read_files"]
 @dataclass
 class ParsedFiles:
     rows: Rows
-    """In the order of the files."""
+    """Holds the rows in the order of the files."""
     counts: list[int]
-    """How many of the rows each file gave."""
+    """Says how many of the rows each file gave."""
 
 
 def read_files(
@@ -38,7 +38,7 @@ def read_files(
     floor: pa.Schema | None = None,
     context: Context,
 ) -> ParsedFiles:
-    """Reads everything before it returns, so the rows no longer depend on the files.
+    """Read all of the files before returning, so that the rows no longer depend on them.
 
     `origin` asks for `_file` or `_line`. `floor` is the schema that earlier files of the source gave.
     """
@@ -73,7 +73,7 @@ def _column_maker(format: str, options: FormatOptions) -> MakeColumn:
 def _parser(
     format: str, files: Sequence[SourceFile], options: FormatOptions, gatherer: Gatherer, context: Context
 ) -> Callable[[], Iterable[Piece]]:
-    """Only the format in use is imported."""
+    """Return the format's parser. Only the format in use is imported."""
     if format == "csv":
         from headrace.formats.csv_file import csv_pieces
 

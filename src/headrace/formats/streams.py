@@ -1,4 +1,4 @@
-"""A file's bytes: unpacked, as UTF-8, and in chunks of whole lines."""
+"""Streams a file's bytes: decompressed, as UTF-8, and in chunks of whole lines."""
 
 import codecs
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -21,12 +21,12 @@ DAMAGED_FIX = "It may be damaged or cut short: fetch it again, or correct its ex
 @dataclass(frozen=True)
 class SourceFile:
     name: str
-    """As messages and `_file` show it. Its extension gives the format and the compression."""
+    """Names the file in messages and `_file`. Its extension gives the format and the compression."""
     path: Path
     on_bad_line: Callable[[int, bytes, DataError], None] | None = None
-    """If given, it hears of each line that cannot be parsed, and the line is left out."""
+    """If given, is called for each line that cannot be parsed, and the line is left out."""
     partition: Mapping[str, str | None] = field(default_factory=dict)
-    """The values that its folders give to columns."""
+    """Holds the values that its folders give to columns."""
 
 
 def byte_chunks(file: SourceFile) -> Iterator[bytes]:
@@ -70,7 +70,7 @@ def _only_member(archive: Any, name: str) -> Any:
 
 
 def whole_file(file: SourceFile, folder: Path) -> Path:
-    """The file unpacked, for formats that are not read from front to back."""
+    """Return the decompressed file, for formats that are not read from front to back."""
     if not split_name(file.name)[1]:
         return file.path
     with (path := folder / "unpacked").open("wb") as copy:
@@ -107,7 +107,7 @@ def as_text(data: bytes, name: str, line: int) -> str:
 
 
 def line_chunks(file: SourceFile, encoding: str) -> Iterator[tuple[bytes, bool]]:
-    """Chunks that end with a line end, and whether each is the last. UTF-8 is left for the parser to check."""
+    """Yield chunks that end with a line end, and whether each is the last. UTF-8 is left for the parser to check."""
     chunks = byte_chunks(file)
     if encoding != "utf-8":
         chunks = (text.encode(errors="surrogatepass") for text in decoded(chunks, encoding, file.name))
@@ -138,7 +138,7 @@ def refuse_empty(name: str, options: FormatOptions) -> None:
 
 @contextmanager
 def output(path: Path, name: str) -> Iterator[IO[bytes]]:
-    """Compresses as the name says, with no time or path in the bytes."""
+    """Open a file for writing, compressed as the name says, with no time or path in the bytes."""
     compression = split_name(name)[1]
     with path.open("wb") as raw, ExitStack() as stack:
         stream: Any = raw

@@ -1,4 +1,4 @@
-"""The rows around a table that people add: titles above it, units under its header, totals below it.
+"""Detects the rows that people add around a table: titles above it, units under its header, totals below it.
 
 They are never dropped on a guess. What looks like one stops the run until an option says what it is.
 """
@@ -14,7 +14,7 @@ from headrace.model.names import refuse_clashing_names
 
 SAMPLE_ROWS = 60
 FIGURE = r"[-+]?\.?[0-9][-+0-9.,:/' TZ]*(?:[eE][-+]?[0-9]+)?"
-"""A number, date or time, in any spelling."""
+"""Matches a number, date or time in any format."""
 TOTAL_WORDS = "total|totaal|sum|somme|gesamt|合计|合計|總計"
 _TOTAL = rf"(?:grand |sub-?|ins)?(?:{TOTAL_WORDS})(?:s|e|a|me)?:?"
 
@@ -27,7 +27,7 @@ class Line(NamedTuple):
 
 
 def column_names(header: Line, where: str) -> tuple[list[str], list[str]]:
-    """The names, and those among them that we made up."""
+    """Return the column names, and those among them that were generated."""
     check_column_count(len(header.cells), where)
     names = [cell.strip() or f"column{index}" for index, cell in enumerate(header.cells, 1)]
     refuse_clashing_names(names, where)
@@ -35,7 +35,10 @@ def column_names(header: Line, where: str) -> tuple[list[str], list[str]]:
 
 
 def check_header(lines: Sequence[Line], options: FormatOptions, where: str) -> None:
-    """`lines` start with the supposed header, and none is blank. `where` ends in "line" or "row"."""
+    """Refuse a first line that is not the header.
+
+    `lines` start with it, and none is blank. `where` ends in "line" or "row".
+    """
     if options.header is not None:
         return
     header, *rows = lines
@@ -57,7 +60,7 @@ def check_header(lines: Sequence[Line], options: FormatOptions, where: str) -> N
 
 
 def could_be_names(line: Line) -> bool:
-    """Words, perhaps with years among them."""
+    """Say whether a line holds words, perhaps with years among them."""
     cells = _filled(line.cells)
     figures = [cell for cell in cells if _is_figure(cell)]
     return len(figures) < len(cells) and all(re.fullmatch("(19|20)[0-9]{2}", cell) for cell in figures)
@@ -72,7 +75,7 @@ def title_error(title: Line, header_number: int, where: str) -> DataError:
 
 
 def check_first_rows(rows: Sequence[Line], options: FormatOptions, where: str) -> None:
-    """Refuses words that stand between the header and columns of figures."""
+    """Refuse words that stand between the header and columns of figures."""
     if options.skip_after_header is not None or len(rows) < 2 or len(rows[0].cells) < 2:
         return
     if any(map(_is_figure, rows[0].cells)):

@@ -8,8 +8,14 @@ from pyarrow import types as is_
 
 from headrace.formats import text_values
 from headrace.formats.declared import parse_declared
-from headrace.formats.locale_formats import explain, first_local, first_stray, looks_local, mostly_figures
-from headrace.formats.normalisation import standard_numbers, standard_times
+from headrace.formats.locale_formats import (
+    explain,
+    first_in_locale_format,
+    first_stray,
+    has_locale_format,
+    mostly_figures,
+)
+from headrace.formats.normalisation import normalise_numbers, normalise_times
 from headrace.model.errors import DataError, shown, unmarked
 from headrace.model.format_options import FormatOptions
 from headrace.model.log import log
@@ -32,7 +38,7 @@ class TextColumn:
         floor: pa.DataType,
         only_times: bool = False,
     ) -> None:
-        """`only_times` is for JSON strings, whose writer could have made them numbers and did not."""
+        """Start a column. `only_times` is for JSON strings, whose writer could have made them numbers and did not."""
         self.type: pa.DataType = floor if declared is None else declared
         self.stale = False
         self.numbers = text_values.Numbers(floor)
@@ -86,11 +92,11 @@ class TextColumn:
         typed = None
         if not self._only_times:
             if is_.is_null(self.type) or is_number(self.type):
-                typed = self.numbers.parse(standard_numbers(texts, self._options))
+                typed = self.numbers.parse(normalise_numbers(texts, self._options))
             if typed is None:
                 typed = text_values.parse_booleans(texts)
         if typed is None:
-            typed = text_values.parse_times(standard_times(texts, self._options))
+            typed = text_values.parse_times(normalise_times(texts, self._options))
         if typed is None or (type_ := text_values.wider(self.type, typed.type)) == pa.string():
             return None
         try:
@@ -106,13 +112,13 @@ class TextColumn:
             self.type = type_
 
     def _watch(self, texts: pa.Array, where: Where) -> None:
-        """Looks at why a column is text, for as long as it could be numbers or dates after all."""
-        self._might_be_local = looks_local(texts, numbers=not self._only_times)
+        """Track why a column is text, for as long as it could be numbers or dates after all."""
+        self._might_be_local = has_locale_format(texts, numbers=not self._only_times)
         if self._might_be_local and not self._local:
             self._saw_figures = True
             if self.type != pa.string() and not self._why_text:
                 self._why_text = f"{where(0)}: no one type holds all of the values from here on exactly"
-            if (index := first_local(texts, self._options)) is not None:
+            if (index := first_in_locale_format(texts, self._options)) is not None:
                 value = texts[index].as_py()
                 problem, fix = explain(value) or (f"{shown(value)} has a decimal point", "Check decimal=")
                 self._local = DataError(

@@ -1,4 +1,4 @@
-"""Which texts are numbers, dates and truth values, and the types that hold them exactly."""
+"""Recognises numbers, dates and booleans in text, and finds the types that hold them exactly."""
 
 import re
 
@@ -27,7 +27,9 @@ def first_value(texts: pa.Array) -> str:
 
 
 def _all_like(texts: pa.Array, first: str, pattern: str, sure_from: int = 0) -> bool:
-    """For Arrow's date parser, which is strict enough where values are as long as one that matches.
+    """Say whether all values have the first one's form.
+
+    Arrow's date parser is strict enough where values are as long as one that matches.
 
     It also takes an hour without minutes, but no such value is `sure_from` long.
     """
@@ -54,7 +56,7 @@ def parse_booleans(texts: pa.Array) -> pa.Array | None:
 
 
 def parse_times(texts: pa.Array) -> pa.Array | None:
-    """Dates, zoneless timestamps or instants."""
+    """Parse texts as dates, zoneless timestamps or instants."""
     first = first_value(texts)
     if _all_like(texts, first, DATE):
         return _cast(texts, pa.date32())
@@ -77,7 +79,7 @@ def parse_times(texts: pa.Array) -> pa.Array | None:
 
 
 class Numbers:
-    """The narrowest type for all of a column's numbers so far."""
+    """Tracks the narrowest type for all of a column's numbers so far."""
 
     def __init__(self, floor: pa.DataType) -> None:
         self._floor = floor
@@ -113,18 +115,21 @@ class Numbers:
 
 
 def _plain_shape(texts: pa.Array) -> tuple[int, int] | None:
-    """The most digits before and after the point. Values that have a shape and that Arrow parses match DECIMAL."""
-    if not (held := byte_range(texts)) or held[:1] < b"-" or held[1:] > b"9":
+    """Return the most digits before and after the point.
+
+    Values that have a shape and that Arrow parses match DECIMAL.
+    """
+    if not (bounds := byte_range(texts)) or bounds[:1] < b"-" or bounds[1:] > b"9":
         return None
     wholes, scale, zeros = pc.binary_length(texts), 0, pc.starts_with(texts, "0")
-    if held[:1] < b"0" and b"." in text_bytes(texts):
+    if bounds[:1] < b"0" and b"." in text_bytes(texts):
         lengths, points = wholes, pc.find_substring(texts, ".")
         wholes = pc.if_else(pc.less(points, ZERO), lengths, points)
         from_point = pc.subtract(lengths, wholes)
         if pc.equal(from_point, ONE).true_count:
             return None
         scale = extremes(from_point)[1] - 1
-    if held[:1] == b"-":
+    if bounds[:1] == b"-":
         wholes = pc.subtract(wholes, pc.starts_with(texts, "-").cast(pa.int32()))
         zeros = pc.or_(zeros, pc.starts_with(texts, "-0"))
     return None if pc.and_(zeros, pc.greater(wholes, ONE)).true_count else (extremes(wholes)[1], scale)
@@ -133,20 +138,20 @@ def _plain_shape(texts: pa.Array) -> tuple[int, int] | None:
 def _exact_doubles(texts: pa.Array) -> pa.Array | None:
     doubles = texts.cast(pa.float64())
     shortest = doubles.cast(pa.string())
-    respelled = pc.not_equal(texts, shortest)
+    differs = pc.not_equal(texts, shortest)
     # Both name the same double, so with the same digits they are the same number.
-    written, kept = (_significant_digits(values.filter(respelled)) for values in (texts, shortest))
+    written, kept = (_significant_digits(values.filter(differs)) for values in (texts, shortest))
     return doubles if written.equals(kept) else None
 
 
 def _significant_digits(numbers: pa.Array) -> pa.Array:
-    """Empty for zero, NaN and infinity."""
+    """Return each number's significant digits. Zero, NaN and infinity have none."""
     mantissas = pc.list_element(pc.split_pattern(pc.ascii_lower(numbers), "e"), ZERO)
     return pc.ascii_trim(pc.replace_substring(mantissas, ".", ""), "-0nanfity")
 
 
 def wider(old: pa.DataType, new: pa.DataType) -> pa.DataType:
-    """A type for the values of both. `Numbers` has taken the old numbers into account already."""
+    """Return a type for the values of both. `Numbers` has taken the old numbers into account already."""
     if is_number(old) and is_number(new):
         return new
     common = common_type(old, new)
@@ -154,7 +159,7 @@ def wider(old: pa.DataType, new: pa.DataType) -> pa.DataType:
 
 
 def widens_simply(old: pa.DataType, new: pa.DataType) -> bool:
-    """Whether each value of the old type that led to the new one is sure to convert."""
+    """Say whether each value of the old type that led to the new one is sure to convert."""
     if is_.is_null(old) or old == new:
         return True
     return bool(is_.is_decimal(new) or (is_.is_date(old) and is_.is_timestamp(new) and new.unit == "us"))

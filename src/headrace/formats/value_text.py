@@ -1,4 +1,4 @@
-"""Values as the text that files hold, spelled so that reading it gives them back."""
+"""Formats values as the text that files hold, so that reading it gives them back."""
 
 import json
 
@@ -51,7 +51,7 @@ def _without_idle_fraction(texts: pa.Array, zone: str) -> pa.Array:
 
 
 def as_json(values: pa.Array) -> pa.Array:
-    """Each value as JSON on one line, with `null` for NULL."""
+    """Format each value as JSON on one line, with `null` for NULL."""
     type_, texts = values.type, as_texts(values)
     if type_ == JSON or is_.is_nested(type_):
         # Valid JSON has line breaks only between its values.

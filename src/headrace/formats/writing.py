@@ -24,7 +24,7 @@ _TEXT_ROWS, _TEXT_BYTES = 16_384, 6 << 20
 
 
 def write_file(rows: Rows, path: Path, *, name: str, format: str | None, options: Mapping[str, Any]) -> None:
-    """Streams to the local `path`. The extension of `name` gives the format and the compression."""
+    """Stream rows to the local `path`. The extension of `name` gives the format and the compression."""
     format = format_of(name, format)
     settings = write_options(name, format, options)
     with output(path, name) as stream:
@@ -84,7 +84,7 @@ def _csv(rows: Rows, name: str, options: FormatOptions) -> Iterator[bytes]:
 
 
 def _csv_field(values: pa.Array, delimiters: str, options: FormatOptions) -> pa.Array:
-    """Quotes only what needs it. NULL is nothing at all, and the empty string is `""`."""
+    """Format CSV fields, quoting only what needs it. NULL is nothing at all, and the empty string is `""`."""
     texts, special = as_texts(values), delimiters + '"\r\n'
     if options.escape_formulas and is_.is_string(values.type):
         texts = pc.replace_substring_regex(texts, r"^([-+=@\t\r])", r"'\1")

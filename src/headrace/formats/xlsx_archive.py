@@ -20,7 +20,7 @@ class SheetExtent:
     rows: int = 0
     columns: int = 0
     uncalculated: str = ""
-    """The first cell that has a formula and no result."""
+    """Names the first cell that has a formula and no result."""
 
 
 def sheet_extents(path: Path, name: str) -> dict[str, SheetExtent]:

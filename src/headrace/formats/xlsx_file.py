@@ -1,4 +1,4 @@
-"""Reads a sheet of an Excel workbook. Its cells are spelled as text, and typed as those of a CSV file are."""
+"""Reads a sheet of an Excel workbook. Its cells are formatted as text, and typed as those of a CSV file are."""
 
 import zipfile
 import zlib
@@ -31,7 +31,7 @@ with needs_extra("excel", "Reading Excel files"):
 _PIECE_CELLS = 200_000
 
 Row = tuple[int, list[Any]]
-"""A row's number in the sheet, and its cells."""
+"""Holds a row's number in the sheet, and its cells."""
 
 
 def xlsx_pieces(files: Sequence[SourceFile], options: FormatOptions, folder: Path) -> Iterator[Piece]:
@@ -73,14 +73,14 @@ def _table(file: Span, sample: list[Row], rest: Iterator[Row], options: FormatOp
 
 
 def _without_footer(rows: Iterator[Row], options: FormatOptions, where: str) -> Iterator[Row]:
-    held: deque[Row] = deque()
+    pending: deque[Row] = deque()
     for row in rows:
-        held.append(row)
-        if len(held) > (1 if options.skip_footer is None else options.skip_footer):
-            yield held.popleft()
-    if held and options.skip_footer is None:
-        table_layout.check_last_row(_line(held[0], options), options, where)
-        yield held[0]
+        pending.append(row)
+        if len(pending) > (1 if options.skip_footer is None else options.skip_footer):
+            yield pending.popleft()
+    if pending and options.skip_footer is None:
+        table_layout.check_last_row(_line(pending[0], options), options, where)
+        yield pending[0]
 
 
 def _column(cells: Sequence[Any], name: str, places: Places, options: FormatOptions) -> pa.Array:
@@ -95,8 +95,8 @@ def _column(cells: Sequence[Any], name: str, places: Places, options: FormatOpti
     trimmed = pc.utf8_trim_whitespace(texts)
     # Among figures, padding means nothing, and an empty string is how a formula says "no value".
     figures = null_where(pc.equal(pc.binary_length(trimmed), ZERO), trimmed)
-    is_tidier = len(figures) > figures.null_count and not figures.equals(texts)
-    return figures if is_tidier and all_match(figures, FIGURE) else texts
+    has_trimmed = len(figures) > figures.null_count and not figures.equals(texts)
+    return figures if has_trimmed and all_match(figures, FIGURE) else texts
 
 
 def _text(cell: Any, options: FormatOptions) -> str:

@@ -26,7 +26,7 @@ _OTHER_FORMAT = "Export it as CSV or Parquet."
 
 
 class _Unrounded(float):
-    """XlsxWriter prints 16 digits, and a double can need 17."""
+    """Keeps all of a double's digits. XlsxWriter prints 16, and a double can need 17."""
 
     def __format__(self, _: str) -> str:
         return float.__repr__(self)
@@ -57,7 +57,10 @@ def write_xlsx(rows: Rows, stream: IO[bytes], name: str, options: FormatOptions)
 
 
 class _Sheet:
-    """Each cell is written from the value's text, which is also what it holds if Excel has no such value."""
+    """Writes one sheet.
+
+    Each cell is written from the value's text, which is also what it holds if Excel has no such value.
+    """
 
     def __init__(self, book: Any, name: str, options: FormatOptions) -> None:
         try:

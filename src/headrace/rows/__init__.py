@@ -1,1 +1,1 @@
-"""Arrow rows between a source and a target: holding them, and changing their types without loss."""
+"""Holds Arrow rows between a source and a target, and changes their types without loss."""

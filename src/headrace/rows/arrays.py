@@ -1,4 +1,4 @@
-"""Arrow arrays built from buffers, because `pa.array` and `pa.scalar` import pandas where it is installed."""
+"""Builds Arrow arrays from buffers, because `pa.array` and `pa.scalar` import pandas where it is installed."""
 
 from array import array
 from collections.abc import Callable, Iterable, Sequence
@@ -61,7 +61,7 @@ def validity(values: pa.Array) -> pa.Buffer | None:
 
 
 def concatenated(*parts: "str | bytes | pa.Array | pa.Scalar") -> pa.Array:
-    """Row by row, all text or all bytes. NULL where any part is."""
+    """Concatenate texts, or bytes, row by row. The result is NULL where any part is."""
     values = [constant(part) if isinstance(part, str | bytes) else part for part in parts]
     return pc.binary_join_element_wise(*values, constant("" if values[0].type == pa.string() else b""))
 
@@ -71,7 +71,7 @@ def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
 
 
 def content(values: pa.Array) -> memoryview:
-    """The bytes of all the values, end to end."""
+    """Return the bytes of all the values, end to end."""
     *_, before, data = values.buffers()
     start, end = values.offset, values.offset + len(values)
     if values.type in (pa.string(), pa.binary()):
@@ -92,7 +92,7 @@ def extremes(values: pa.Array) -> tuple[Any, Any]:
 
 
 def byte_range(texts: pa.Array) -> bytes:
-    """The least and the greatest byte in the values, which rules out most characters at almost no cost."""
+    """Return the least and the greatest byte in the values, which rules out most characters at almost no cost."""
     return bytes(extremes(octets(data))) if (data := content(texts)) else b""
 
 
@@ -101,7 +101,7 @@ def matches(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def all_match(texts: pa.Array, pattern: str) -> bool:
-    """Whether each value but NULL matches. One search of the joined values is several times the faster."""
+    """Say whether each value but NULL matches. Searching the joined values once is several times faster."""
     present = texts.drop_null().view(pa.binary())
     if not len(present):
         return True

@@ -21,7 +21,7 @@ _MIXED_FIX = "Give the column one type in every row."
 def collect(
     batches: Iterable[pa.RecordBatch], folder: Path, where: str, progress: Callable[[int], None] | None = None
 ) -> Rows:
-    """Reads a stream to its end. Batches may differ in columns and types: they are matched by name."""
+    """Read a stream to its end. Batches may differ in columns and types: they are matched by name."""
     spool, hashed = Spool(folder), xxhash.xxh3_128()
     columns: dict[str, pa.Field] = {}
     seen, schema = None, pa.schema([])
@@ -43,7 +43,7 @@ def collect(
 
 
 def conform(rows: Rows, schema: pa.Schema, where: str, fix: str) -> Rows:
-    """The rows in another schema, with NULL for columns they lack. A value that would change is an error."""
+    """Cast the rows to another schema, with NULL for columns they lack. A value that would change is an error."""
     if rows.schema.equals(schema):
         return rows
 
@@ -59,7 +59,7 @@ def _as_plain(array: pa.Array, type_: pa.DataType) -> pa.Array:
 
 
 def _merge(columns: dict[str, pa.Field], field: pa.Field, where: str) -> pa.Field:
-    """Adds a batch's column to those of the whole, and gives it the spelling that came first."""
+    """Merge a batch's column into the schema so far, and give it the spelling that came first."""
     first = columns.get(field.name.lower(), field.with_type(pa.null()))
     name, so_far, type_ = first.name, first.type, plain(field.type)
     if (common := common_type(so_far, type_)) is None:
@@ -72,7 +72,10 @@ def _merge(columns: dict[str, pa.Field], field: pa.Field, where: str) -> pa.Fiel
 
 
 def _kept_notes(field: pa.Field) -> dict[bytes, bytes] | None:
-    """A source may note what a column's values stand for, so that a target of its kind can restore them."""
+    """Return the field metadata to keep.
+
+    A source may note its values' native type, so that a target of its kind can restore them.
+    """
     return {key: note for key, note in (field.metadata or {}).items() if key.startswith(b"headrace.")} or None
 
 
@@ -89,10 +92,10 @@ def _conformed(
                 arrays.append(
                     convert(batch.column(index) if index >= 0 else pa.nulls(len(batch)), field.type)
                 )
-            except CastError as unfit:
+            except CastError as failure:
                 raise DataError(
-                    f'{where} row {rows_before + unfit.index + 1}, column "{field.name}": '
-                    f"{shown(unfit.value)} does not fit {type_name(field.type)}.",
+                    f'{where} row {rows_before + failure.index + 1}, column "{field.name}": '
+                    f"{shown(failure.value)} does not fit {type_name(field.type)}.",
                     fix,
                 ) from None
         rows_before += len(batch)

@@ -10,14 +10,14 @@ from headrace.rows.types import INTERVAL, has_leaf
 
 
 class CastError(Exception):
-    """The value at `index` would not be the same in the other type."""
+    """Signals that the value at `index` would change if it were cast."""
 
     def __init__(self, index: int, value: object) -> None:
         self.index, self.value = index, value
 
 
 def convert(array: pa.Array, to: pa.DataType) -> pa.Array:
-    """Both types are `plain`. A zoneless timestamp counts as UTC."""
+    """Cast an array without loss, or raise CastError. Both types are `plain`. A zoneless timestamp counts as UTC."""
     if array.type == to:
         return array
     from headrace.rows.exact_casts import attempt
@@ -35,7 +35,7 @@ def convert(array: pa.Array, to: pa.DataType) -> pa.Array:
 
 
 def value_at(array: pa.Array, index: int) -> object:
-    """A value for a message. Python's own dates and times cannot hold every Arrow one."""
+    """Return a value to show in a message. Python's own dates and times cannot hold every Arrow one."""
     one = array[index : index + 1]
     if not one[0].is_valid or not has_leaf(one.type, is_.is_temporal):
         return one[0].as_py()

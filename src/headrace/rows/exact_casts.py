@@ -1,4 +1,4 @@
-"""Each change of type that can be exact, with the proof that it was."""
+"""Implements each cast that can be exact, with the proof that it was."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Values as JSON text, for places that have no nested types."""
+"""Writes values as JSON text, for targets that have no nested types."""
 
 import math
 from typing import Any
@@ -17,7 +17,7 @@ def to_json(array: pa.Array) -> pa.Array:
 
 
 def check_json(texts: pa.Array) -> pa.Array:
-    """The same text as JSON. Raises ValueError if any of it is not."""
+    """Return the same text with the JSON type. Raises ValueError if any of it is not JSON."""
     import msgspec
 
     decode = msgspec.json.Decoder(msgspec.Raw).decode
@@ -27,7 +27,7 @@ def check_json(texts: pa.Array) -> pa.Array:
 
 
 def json_values(array: pa.Array) -> list[Any]:
-    """Python values that msgspec writes without loss, for a type that is not nested."""
+    """Return Python values that msgspec writes without loss, for a type that is not nested."""
     type_ = array.type
     if is_.is_floating(type_):
         return [_json_float(number) for number in array.to_pylist()]

@@ -1,4 +1,4 @@
-"""Rows at rest in files, to be read back exactly as they were."""
+"""Persists rows in files, to be read back exactly as they were."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,7 +15,7 @@ _GROUP_BYTES = 32 << 20
 
 
 def write_persisted(rows: Rows, folder: Path) -> Path:
-    """Parquet, which other engines read too; Arrow's own format for the few types that Parquet lacks."""
+    """Write rows as Parquet, which other engines read too, or as Arrow IPC for the few types that Parquet lacks."""
     if not rows.names or any(map(_is_beyond_parquet, rows.schema.types)):
         writer = pa.ipc.new_stream(path := folder / "rows.arrow", rows.schema)
     else:
@@ -29,21 +29,21 @@ def write_persisted(rows: Rows, folder: Path) -> Path:
 
 
 def _in_bulk(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Joins small batches: each becomes a row group, which costs its readers as much as thousands of rows."""
-    held: list[pa.RecordBatch] = []
+    """Join small batches: each becomes a row group, which costs its readers as much as thousands of rows."""
+    pending: list[pa.RecordBatch] = []
     count = size = 0
     for batch in filter(len, batches):
-        if held and (count + len(batch) > BATCH_ROWS or size + batch.nbytes > _GROUP_BYTES):
-            yield held[0] if len(held) == 1 else pa.concat_batches(held)
-            held, count, size = [], 0, 0
-        held.append(batch)
+        if pending and (count + len(batch) > BATCH_ROWS or size + batch.nbytes > _GROUP_BYTES):
+            yield pending[0] if len(pending) == 1 else pa.concat_batches(pending)
+            pending, count, size = [], 0, 0
+        pending.append(batch)
         count, size = count + len(batch), size + batch.nbytes
-    if held:
-        yield held[0] if len(held) == 1 else pa.concat_batches(held)
+    if pending:
+        yield pending[0] if len(pending) == 1 else pa.concat_batches(pending)
 
 
 def read_persisted(paths: Sequence[Path], schema: pa.Schema, count: int) -> Rows:
-    """The files were all written with this schema, and keep their suffixes."""
+    """Read persisted rows. The files must all have been written with this schema, and keep their suffixes."""
 
     def read(names: list[str]) -> Iterator[pa.RecordBatch]:
         wanted = pa.schema(map(schema.field, names))
@@ -85,6 +85,9 @@ def _is_beyond_parquet(type_: pa.DataType) -> bool:
 
 
 def _reads_as_another_type(type_: pa.DataType) -> bool:
-    """Only Arrow's note in the file says what these were, and other engines do not read it."""
+    """Say whether other engines would read another type.
+
+    Only Arrow's metadata names these types, and they ignore it.
+    """
     odd_unit = is_.is_timestamp(type_) and type_.unit != "us" and (type_.unit == "ns" or not is_zoned(type_))
     return bool(odd_unit or is_.is_null(type_) or is_.is_duration(type_) or is_.is_decimal256(type_))

@@ -1,4 +1,4 @@
-"""Rows picked by their positions, so that their values and types stay exactly as they were."""
+"""Selects rows by position, so that their values and types stay exactly as they were."""
 
 from array import array
 from bisect import bisect_left
@@ -12,7 +12,7 @@ POSITION = "_headrace_row"
 
 
 def numbered(rows: Rows) -> Rows:
-    """With one more column, which counts them from 0."""
+    """Add a column that numbers the rows from 0."""
 
     def read(names: list[str]) -> Iterator[pa.RecordBatch]:
         start = 0
@@ -24,7 +24,7 @@ def numbered(rows: Rows) -> Rows:
 
 
 def positions_in(rows: Rows) -> "array[int]":
-    """What the column that `numbered` added holds now."""
+    """Return the values of the column that `numbered` added."""
     found = array("q")
     for batch in rows.read([POSITION]):
         found.extend(batch.column(0).to_pylist())
@@ -32,7 +32,7 @@ def positions_in(rows: Rows) -> "array[int]":
 
 
 def only(rows: Rows, positions: Sequence[int]) -> Rows:
-    """`positions` ascend, here and below."""
+    """Keep the rows at `positions`, which must ascend, here and below."""
     return Rows(rows.schema, len(positions), lambda names: _picked(rows, names, positions, wanted=1))
 
 
@@ -43,7 +43,7 @@ def without(rows: Rows, positions: Sequence[int]) -> Rows:
 
 
 def among(positions: Sequence[int], first: int, count: int) -> list[int]:
-    """Those that fall in a run of rows, counted from its first."""
+    """Return the positions that fall in a range of rows, counted from its first."""
     return [
         at - first for at in positions[bisect_left(positions, first) : bisect_left(positions, first + count)]
     ]

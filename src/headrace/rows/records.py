@@ -1,4 +1,4 @@
-"""Python dicts as Arrow batches. Arrow's own inference looks at some values and bends the rest to fit."""
+"""Converts Python dicts to Arrow batches. Arrow's own inference looks at some values and coerces the rest."""
 
 import uuid
 from collections import defaultdict
@@ -84,7 +84,7 @@ def _nested(values: list[Any], are_records: bool, has_nulls: bool, where: str) -
 
 
 def _mixed(values: list[Any], where: str) -> pa.Array:
-    """Builds each Python type's values apart, then joins them in a type that holds them all."""
+    """Build each Python type's values apart, then join them in a type that holds them all."""
     positions: dict[type, list[int]] = defaultdict(list)
     for position, kind in enumerate(map(type, values)):
         positions[kind].append(position)
@@ -100,6 +100,6 @@ def _mixed(values: list[Any], where: str) -> pa.Array:
         type_ = common
     try:
         joined = pa.concat_arrays([convert(group, type_) for group in groups])
-    except CastError as unfit:
-        raise DataError(f"{where}: {shown(unfit.value)} does not fit {type_name(type_)}.", fix) from None
+    except CastError as failure:
+        raise DataError(f"{where}: {shown(failure.value)} does not fit {type_name(type_)}.", fix) from None
     return joined.take(pc.sort_indices(pa.array(list(chain.from_iterable(positions.values())))))

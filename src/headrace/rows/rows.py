@@ -1,4 +1,4 @@
-"""A step's rows: a schema, a count, and batches that can be read any number of times."""
+"""Defines a step's rows: a schema, a count, and batches that can be read any number of times."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,11 +16,11 @@ class Rows:
     read: Callable[[list[str]], Iterable[pa.RecordBatch]]
     """Gives the named columns, in that order."""
     parquet: Sequence[Path] = ()
-    """Files that hold exactly these rows, for engines that would rather scan them."""
+    """Lists files that hold exactly these rows, for engines that would rather scan them."""
     values_digest: bytes = b""
     """Spares `digest` a pass over the rows, where they were hashed as they came."""
     failure: BaseException | None = field(default=None, init=False)
-    """Why the last read stopped. Libraries that pull batches replace our errors with their own."""
+    """Records why the last read stopped. Libraries that pull batches replace our errors with their own."""
 
     @classmethod
     def of(cls, table: pa.Table) -> "Rows":
@@ -55,7 +55,7 @@ class Rows:
         return Rows(pa.schema(map(pa.Field.with_name, self.schema, old_names)), self.count, read)
 
     def digest(self) -> str:
-        """Differs whenever the rows do. Equal rows in another order may differ too."""
+        """Return a digest that differs whenever the rows do. Equal rows in another order may differ too."""
         state = xxhash.xxh3_128(self.schema.serialize())
         state.update(self.values_digest)
         for batch in () if self.values_digest else self.batches():

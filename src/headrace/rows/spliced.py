@@ -1,4 +1,4 @@
-"""Rows put together from ranges of other rows."""
+"""Concatenates ranges of other rows."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from headrace.rows.rows import Rows
 
 
 class Span(NamedTuple):
-    """Half open."""
+    """Is a half-open range of rows."""
 
     rows: Rows
     start: int
@@ -17,7 +17,7 @@ class Span(NamedTuple):
 
 
 def spliced(schema: pa.Schema, spans: Iterable[Span]) -> Rows:
-    """The spans' rows all have this schema. Spans of the same rows go forward, so each is read once."""
+    """Concatenate spans, whose rows all have this schema. Spans of the same rows go forward, so each is read once."""
     joined: list[Span] = []
     for span in spans:
         if joined and joined[-1].rows is span.rows and joined[-1].end == span.start:

@@ -15,12 +15,12 @@ _registering = threading.Lock()
 
 
 class Spool:
-    """Batches may differ in schema. Dictionary arrays are not supported."""
+    """Buffers batches, which may differ in schema. Dictionary arrays are not supported."""
 
     def __init__(self, folder: Path) -> None:
         self.count = 0
         self._path = folder / "spool.arrow"
-        self._held: list[pa.RecordBatch] = []
+        self._in_memory: list[pa.RecordBatch] = []
         self._written: list[tuple[pa.Schema, int, int]] = []
         self._bytes = 0
         with _registering:
@@ -28,14 +28,14 @@ class Spool:
             _alive.add(self)
 
     def add(self, batch: pa.RecordBatch) -> pa.Buffer:
-        """Gives the batch's bytes, for a caller to hash while they are in the processor's cache."""
+        """Store a batch and return its bytes, for a caller to hash while they are in the processor's cache."""
         self.count += batch.num_rows
         message = batch.serialize()
         # A slice keeps all of its parent, and columns of NULL are larger than their buffers say.
         size = max(batch.get_total_buffer_size(), message.size)
         if not self._written and self._bytes + size <= self._room:
             self._bytes += size
-            self._held.append(batch)
+            self._in_memory.append(batch)
             return message
         if not self._written:
             finalize(self, self._path.unlink, missing_ok=True)
@@ -47,7 +47,7 @@ class Spool:
         return message
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
-        yield from self._held
+        yield from self._in_memory
         for schema, offset, size in self._written:
             # A map for each batch: unread columns cost nothing, and memory is freed with the batch.
             with self._path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Dates and times as text. Arrow alone writes "<value out of range>" for some that databases hold."""
+"""Formats dates and times as text. Arrow alone writes "<value out of range>" for some that databases hold."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,7 +13,7 @@ _SURELY_SPELLED_DAYS = 10_000_000
 
 
 def temporal_texts(values: pa.Array) -> pa.Array:
-    """As Arrow casts them, and with infinity, 24:00 and distant years too. An instant is in UTC, and ends in Z."""
+    """Format values as Arrow does, including infinity, 24:00 and distant years. An instant is in UTC, and ends in Z."""
     type_ = values.type
     ticks = values.view(pa.type_for_alias(f"int{type_.bit_width}"))
     texts = _cast(values)

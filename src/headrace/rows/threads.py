@@ -1,4 +1,4 @@
-"""Overlaps work on batches with whoever makes or takes them. Arrow and I/O let other threads run."""
+"""Overlaps work on batches with their producer or consumer. Arrow and I/O let other threads run."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 def ahead(
     work: Callable[[Job], Result], jobs: Iterable[Job], workers: int = 2
 ) -> Iterator[tuple[Job, Result]]:
-    """Works on the next jobs in other threads while the caller is busy with a result. The order is kept."""
+    """Work on the next jobs in other threads while the caller is busy with a result. The order is kept."""
     jobs = iter(jobs)
     for job in islice(jobs, 1):
         yield job, work(job)
@@ -30,12 +30,12 @@ def ahead(
 
 
 def one_ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """`map` in a second thread, so that a server need not wait while Arrow works."""
+    """Map `work` over the jobs in a second thread, so that a server need not wait while Arrow works."""
     return (result for _, result in ahead(work, jobs, workers=1))
 
 
 def prefetched(jobs: Iterator[Job]) -> Iterator[Job]:
-    """Finds the next job in another thread while the caller is busy. A short run starts none."""
+    """Find the next job in another thread while the caller is busy. A short run starts none."""
     yield from islice(jobs, 1)
     for second in jobs:
         from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""The Arrow types that rows travel in, and which of them holds the values of two others."""
+"""Defines the Arrow types that rows travel in, and which of them holds the values of two others."""
 
 from collections.abc import Callable
 
@@ -46,7 +46,7 @@ def is_zoned(type_: pa.DataType) -> bool:
 
 
 def map_leaves(type_: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """The same nesting, with `change` applied to each type that is not nested."""
+    """Return the same nesting, with `change` applied to each type that is not nested."""
     if is_.is_struct(type_):
         return pa.struct([(part.name, map_leaves(part.type, change)) for part in type_])
     if is_.is_map(type_):
@@ -63,7 +63,7 @@ def has_leaf(type_: pa.DataType, test: Callable[[pa.DataType], bool]) -> bool:
 
 
 def plain(type_: pa.DataType) -> pa.DataType:
-    """One spelling for each kind of value, so that no other code meets Arrow's many layouts."""
+    """Return the canonical type for this kind of value, so that no other code meets Arrow's many layouts."""
     return map_leaves(type_, _plain_leaf)
 
 
@@ -88,14 +88,14 @@ def decimal(whole_digits: int, scale: int) -> pa.DataType:
 
 
 def digits(type_: pa.DataType) -> tuple[int, int]:
-    """How many digits an integer or decimal type has before and after the point."""
+    """Return how many digits an integer or decimal type has before and after the point."""
     if is_.is_decimal(type_):
         return type_.precision - type_.scale, type_.scale
     return len(str(2 ** (type_.bit_width - is_.is_signed_integer(type_)))), 0
 
 
 def common_type(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
-    """The type meant to hold values of both, or None. `convert` still checks each value."""
+    """Return the type meant to hold values of both, or None. `convert` still checks each value."""
     if a == b or is_.is_null(b):
         return a
     if is_.is_null(a):
@@ -147,7 +147,7 @@ def quoted(name: str) -> str:
 
 
 def type_name(type_: pa.DataType) -> str:
-    """The type as users write it, which is as DuckDB does."""
+    """Return the type as users write it, which is as DuckDB does."""
     if is_.is_struct(type_):
         return f"STRUCT({', '.join(f'{quoted(part.name)} {type_name(part.type)}' for part in type_)})"
     if is_.is_map(type_):

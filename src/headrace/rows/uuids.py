@@ -1,4 +1,4 @@
-"""UUIDs to text and back, a column at a time."""
+"""Converts UUIDs to text and back, a column at a time."""
 
 from binascii import hexlify, unhexlify
 from itertools import pairwise
@@ -17,7 +17,7 @@ def as_text(uuids: pa.Array) -> pa.Array:
 
 
 def from_text(texts: pa.Array) -> pa.Array:
-    """With or without hyphens and braces. Raises ValueError for anything else."""
+    """Parse UUIDs, with or without hyphens and braces. Raises ValueError for anything else."""
     digits = pc.coalesce(pc.ascii_trim(pc.replace_substring(texts, "-", ""), "{}"), constant("0" * 32))
     return _fixed(unhexlify(content(digits.cast(pa.binary(32)))), 16, texts).cast(UUID)
 

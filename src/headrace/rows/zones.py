@@ -1,4 +1,4 @@
-"""Timestamps that do not say which zone they are in."""
+"""Handles timestamps that have no time zone."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from headrace.rows.types import has_leaf, is_zoneless, map_leaves
 
 
 def in_zone(rows: Rows, timezone: str | None, where: str) -> Rows:
-    """Makes instants of the zoneless timestamps of a source that has said where they are."""
+    """Convert a source's zoneless timestamps to instants, using the zone that it declares."""
     if timezone is None or not any(has_leaf(type_, is_zoneless) for type_ in rows.schema.types):
         return rows
     zone(timezone)
@@ -53,7 +53,10 @@ def _instants(array: pa.Array, timezone: str, where: str) -> pa.Array:
 
 
 def refuse_zoneless(step: Step | CheckStep, provider: Step, rows: Rows, timezone: str) -> None:
-    """SQL would take such a timestamp as local time, and put rows on the wrong day if it was UTC."""
+    """Refuse zoneless timestamps that the step's SQL can see.
+
+    SQL would take them as local time, and put rows on the wrong day if they were UTC.
+    """
     if timezone == "UTC" or isinstance(provider, SqlStep):
         return
     for field in rows.schema:
