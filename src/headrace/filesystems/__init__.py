@@ -1,1 +1,1 @@
-"""Places where files live: local folders, the web, object stores and file servers."""
+"""Gives access to files in local folders, on the web, in object stores and on file servers."""

@@ -1,4 +1,4 @@
-"""Signs in to AWS as an Airflow `aws` connection says, and turns AWS's errors into ours."""
+"""Signs in to AWS as an Airflow `aws` connection says, and translates AWS's errors."""
 
 import json
 from collections.abc import Iterator
@@ -32,19 +32,26 @@ _DEFAULTS = {
     "retries": {"mode": "standard", "total_max_attempts": 3},
 }
 _REFUSED = {"ExpiredToken", "InvalidToken", "InvalidClientTokenId", "AuthorizationHeaderMalformed"}
-_PASSING = {"RequestTimeout", "Throttling", "BadDigest", "IncompleteBody", "NoSuchUpload", "OperationAborted"}
+_TRANSIENT = {
+    "RequestTimeout",
+    "Throttling",
+    "BadDigest",
+    "IncompleteBody",
+    "NoSuchUpload",
+    "OperationAborted",
+}
 _NO_CONNECTION = Connection("", "aws")
 
 
 def client(service: str, connection: Connection | None) -> Any:
-    """A boto3 client. With no connection, boto3 looks for credentials in its usual places."""
+    """Return a boto3 client. With no connection, boto3 looks for credentials in its usual places."""
     connection = connection or _NO_CONNECTION
     with aws_errors(f'Connection "{connection.name}"' if connection.name else "AWS"):
         return _client(session(connection), service, connection)
 
 
 def session(connection: Connection | None) -> Any:
-    """A boto3 session, with the connection's role assumed if it names one."""
+    """Return a boto3 session, with the connection's role assumed if it names one."""
     connection = connection or _NO_CONNECTION
     extra = _section(connection, "session_kwargs") | dict(connection.extra)
     region = extra.get("region_name") or None
@@ -105,7 +112,7 @@ def _answered(where: str, response: dict[str, Any]) -> HeadraceError:
         )
     if status in (401, 403) or code in _REFUSED:
         return AccessError(problem, "Check the connection's key, region and permissions.")
-    if status >= 500 or status == 429 or code in _PASSING:
+    if status >= 500 or status == 429 or code in _TRANSIENT:
         return TransientError(problem, "Run again later.")
     return StepError(problem, "Check the name and the region.")
 
@@ -152,7 +159,7 @@ def _assume_role(signed_in: Any, connection: Connection) -> dict[str, str]:
 
 
 def _section(connection: Connection, name: str) -> dict[str, Any]:
-    """An extra that is an object in JSON, and JSON text in a URI."""
+    """Read an extra that is an object in JSON, and JSON text in a URI."""
     section = connection.extra.get(name) or {}
     return dict(json.loads(section) if isinstance(section, str) else section)
 
@@ -165,5 +172,5 @@ def _core_session() -> Any:
 
 @cache
 def _loader() -> Any:
-    """Shared, since reading the services' descriptions is most of the cost of a client."""
+    """Return the shared loader, since reading the services' descriptions is most of the cost of a client."""
     return create_loader()

@@ -1,4 +1,4 @@
-"""Checksums of local files."""
+"""Computes checksums of local files."""
 
 from pathlib import Path
 

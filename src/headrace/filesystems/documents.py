@@ -1,4 +1,4 @@
-"""Small, versioned JSON documents in a folder or bucket."""
+"""Reads and writes small, versioned JSON documents in a folder or bucket."""
 
 import json
 from typing import Any
@@ -10,7 +10,7 @@ from headrace.model.log import log
 
 
 class DamagedFileError(DataError):
-    """A file that Headrace stored is missing, or is not as it was written."""
+    """Signals that a file that Headrace stored is missing, or is not as it was written."""
 
     def __init__(self, problem: str, fix: str = "Restore it from a backup, or remove it.") -> None:
         super().__init__(problem, fix)

@@ -1,4 +1,4 @@
-"""Files on an FTP server, in the clear or with explicit TLS."""
+"""Accesses files on an FTP server, in the clear or with explicit TLS."""
 
 import ftplib
 import re
@@ -30,12 +30,12 @@ def open_url(url: str, conn: str | None, context: Context) -> tuple[FileSystem, 
 
 
 class NoTlsError(AccessError):
-    """The server speaks only plain FTP."""
+    """Signals that the server speaks only plain FTP."""
 
 
 class _SecureFtp(ftplib.FTP_TLS):
     def ntransfercmd(self, cmd: str, rest: int | str | None = None) -> tuple[socket.socket, int | None]:
-        """Most servers demand that a transfer resumes the control connection's TLS session."""
+        """Open a data connection that resumes the control connection's TLS session, as most servers demand."""
         plain, size = ftplib.FTP.ntransfercmd(self, cmd, rest)
         assert isinstance(self.sock, ssl.SSLSocket)
         return self.context.wrap_socket(plain, server_hostname=self.host, session=self.sock.session), size
@@ -99,7 +99,7 @@ class FtpFiles(ServerFiles):
         return self._described(path)
 
     def _use_binary_mode(self) -> None:
-        """A listing leaves the connection in text mode, where SIZE is refused."""
+        """Switch to binary mode. A listing leaves the connection in text mode, where SIZE is refused."""
         with _answers():
             self._ftp.voidcmd("TYPE I")
 
@@ -187,7 +187,7 @@ class FtpFiles(ServerFiles):
 
 @contextmanager
 def _answers(may_be_missing: bool = True) -> Iterator[None]:
-    """FTP has one code, 550, for a missing file, a forbidden one and much else."""
+    """Translate FTP's error replies. It has one code, 550, for a missing file, a forbidden one and much else."""
     try:
         yield
     except ftplib.error_perm as error:

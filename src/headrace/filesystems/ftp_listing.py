@@ -7,7 +7,7 @@ import re
 from headrace.filesystems.server import RefusedError
 
 Facts = dict[str, str]
-"""What is known of a name, in the terms of MLSD: `type`, `size` and `modify`."""
+"""Holds what is known of a name, in the terms of MLSD: `type`, `size` and `modify`."""
 
 _UNKNOWN_COMMAND = ("500", "502")
 # Pure-FTPd and vsftpd report this with the code for success.
@@ -19,7 +19,7 @@ _TYPES = {"-": "file", "d": "dir", "l": "link"}
 
 
 class TruncatedListingError(Exception):
-    """The server lists only so many names of a folder. The argument is their number."""
+    """Signals that the server lists only so many names of a folder. The argument is their number."""
 
 
 def list_folder(ftp: ftplib.FTP) -> dict[str, Facts]:

@@ -1,4 +1,4 @@
-"""Google Cloud Storage. An object appears whole or not at all."""
+"""Accesses Google Cloud Storage. An object appears whole or not at all."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,7 +30,7 @@ with needs_extra("gcs", "Google Cloud Storage"):
 
 RETRY_SECONDS = 8.0  # The library's own two minutes would multiply with the runner's retries.
 _CHUNK_BYTES = 16 << 20
-_PASSING = (
+_TRANSIENT = (
     exceptions.RetryError, exceptions.ServerError, exceptions.TooManyRequests, TransportError, DataCorruption,
     RequestException, HTTPError, ConnectionError,
 )  # fmt: skip
@@ -48,7 +48,7 @@ def open_connection(own: Connection, conn: str | None, context: Context) -> "Gcs
 
 
 class GcsFiles(FileSystem):
-    """A path is a slash and then an object's name."""
+    """Accesses one bucket. A path is a slash and then an object's name."""
 
     concurrent = 8
 
@@ -110,7 +110,7 @@ class GcsFiles(FileSystem):
         where = self.url(path)
         try:
             yield
-        except _PASSING as error:
+        except _TRANSIENT as error:
             cause = getattr(error, "cause", None) or error
             raise TransientError(f"{where}: {cause}", "Check the network, or run again later.") from None
         except (exceptions.Unauthorized, exceptions.Forbidden, RefreshError) as error:

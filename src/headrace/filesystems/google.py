@@ -20,7 +20,7 @@ _SCOPE = "https://www.googleapis.com/auth/cloud-platform"
 
 
 def credentials(connection: Connection | None) -> tuple[Credentials, str | None]:
-    """The credentials and the project. With no key in the connection, Google's default credentials."""
+    """Return the credentials and the project. With no key in the connection, Google's default credentials are used."""
     connection = connection or Connection("", "google_cloud_platform")
     project = setting(connection, "project")
     if str(setting(connection, "is_anonymous")).lower() == "true":
@@ -44,7 +44,7 @@ def credentials(connection: Connection | None) -> tuple[Credentials, str | None]
 
 
 def setting(connection: Connection, name: str) -> Any:
-    """An extra, by its short name or by the long one of older connections."""
+    """Return an extra, by its short name or by the long one of older connections."""
     return connection.extra.get(name) or connection.extra.get(f"extra__google_cloud_platform__{name}") or None
 
 

@@ -1,4 +1,4 @@
-"""A file on the web."""
+"""Reads a file on the web."""
 
 import re
 import shutil
@@ -31,7 +31,7 @@ def open_url(url: str, conn: str | None, context: Context) -> tuple[FileSystem, 
 
 
 class WebFile(FileSystem):
-    """One address. Its query is kept here, so that the path ends in the file's name."""
+    """Accesses one URL. Its query is kept here, so that the path ends in the file's name."""
 
     has_folders = False
 
@@ -118,6 +118,6 @@ class WebFile(FileSystem):
 
 
 def _strong_validator(response: httpx.Response) -> str | None:
-    """Last-Modified and weak ETags may stay the same when the bytes change."""
+    """Return the response's strong ETag. Last-Modified and weak ETags may stay the same when the bytes change."""
     etag: str = response.headers.get("ETag", "")
     return etag if etag.startswith('"') else None

@@ -1,4 +1,4 @@
-"""The credentials that a connection adds to a request."""
+"""Adds a connection's credentials to requests."""
 
 import threading
 import time
@@ -46,7 +46,7 @@ class Credentials:
         return headers
 
     def reject(self, authorization: str) -> None:
-        """The server refused this token. Another thread may have replaced it already."""
+        """Discard a token that the server refused. Another thread may have replaced it already."""
         with self._lock:
             if authorization == self._token:
                 self._expires = 0.0
@@ -55,7 +55,7 @@ class Credentials:
         return "Basic " + b64encode(f"{self._connection.login}:{self._connection.password}".encode()).decode()
 
     def _sign_in(self) -> None:
-        """OAuth2's client-credentials grant."""
+        """Get a token by OAuth2's client-credentials grant."""
         connection = self._connection
         url = parse_url(connection.extra["token_url"])
         form = {name: connection.extra[name] for name in ("scope", "audience") if name in connection.extra}

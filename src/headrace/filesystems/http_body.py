@@ -45,7 +45,7 @@ def _until(chunks: Iterator[bytes], deadline: float) -> Iterator[bytes]:
 
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """httpx's own decoder has no bound on its output, and takes a cut stream for a whole one."""
+    """Decompress a body. httpx's own decoder has no bound on its output, and takes a cut stream for a whole one."""
     stream = None
     for chunk in chunks:
         while chunk:

@@ -1,4 +1,4 @@
-"""The one HTTP client, for files and APIs: redirects, retries, and errors that hold no secret."""
+"""Implements the one HTTP client, for files and APIs: redirects, retries, and errors that hold no secret."""
 
 import logging
 import ssl
@@ -22,14 +22,14 @@ from headrace.model.secrets import MASK, redact
 T = TypeVar("T")
 DEFAULT_TIMEOUT = 60.0
 _MOST_REDIRECTS = 20
-_PASSING_STATUSES = {202, 408, 425, 429}
+_TRANSIENT_STATUSES = {202, 408, 425, 429}
 
 # It writes each whole URL at INFO, which Airflow's task log would keep.
 logging.getLogger("httpx").addFilter(lambda record: not str(record.msg).startswith("HTTP Request"))
 
 
 class HttpClient:
-    """Safe to share between threads. Credentials and `headers` go only to the site of `home`."""
+    """Sends requests, and is safe to share between threads. Credentials and `headers` go only to the site of `home`."""
 
     def __init__(
         self,
@@ -66,9 +66,9 @@ class HttpClient:
         allow: Container[int] = (),
         retry: bool = True,
     ) -> T:
-        """`read` takes the open response, if it is a success or its status is in `allow`.
+        """Send a request. `read` takes the open response, if it is a success or its status is in `allow`.
 
-        After a passing fault the request is sent again, so `read` may be called more than once.
+        After a transient error the request is sent again, so `read` may be called more than once.
         """
         for attempt in count():
             try:
@@ -90,7 +90,7 @@ class HttpClient:
         raise AssertionError
 
     def stop(self) -> None:
-        """Makes the threads that are waiting for their turn give up."""
+        """Make the threads that are waiting on the throttle give up."""
         self._throttle.stopped.set()
 
     def close(self) -> None:
@@ -153,12 +153,12 @@ class HttpClient:
 
     def _check(self, response: httpx.Response) -> None:
         status = response.status_code
-        if response.is_success and status not in _PASSING_STATUSES:
+        if response.is_success and status not in _TRANSIENT_STATUSES:
             return
         problem = f"{shown_url(response.url)} answered {status} {response.reason_phrase}".strip()
         problem += f": {sensitive(said)}" if (said := _excerpt(response)) else "."
         wait = asked_wait(response.headers)
-        if status in _PASSING_STATUSES or response.is_server_error or (status == 403 and wait is not None):
+        if status in _TRANSIENT_STATUSES or response.is_server_error or (status == 403 and wait is not None):
             throttled = status in (403, 429)
             fix = (
                 "Slow down with rate=, or run again later."
@@ -180,7 +180,7 @@ class HttpClient:
 
 
 def without_echoes(text: str, request: httpx.Request) -> str:
-    """A server's words, short, and less what it repeats of the request: any of that may be a key."""
+    """Shorten a server's message, and remove what it repeats of the request: any of that may be a key."""
     sent = [*request.url.params.values(), *request.headers.values(), request.url.query.decode()]
     sent += [part.partition("=")[2] for part in request.url.query.decode().split("&")]
     text = redact(text)

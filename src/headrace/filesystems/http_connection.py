@@ -22,7 +22,7 @@ _OPTIONS = {
 
 
 def resolve(url: str, conn: str | None, context: Context) -> tuple[httpx.URL, Connection]:
-    """The whole address, without a login, and the connection whose credentials go to it."""
+    """Return the whole address, without a login, and the connection whose credentials go to it."""
     connection = named(conn, KINDS, context) if conn else Connection("", "http")
     base = address(connection)
     if base and not url.lower().startswith(("http://", "https://")):
@@ -69,12 +69,12 @@ def parse_url(url: str) -> httpx.URL:
 
 
 def same_site(home: httpx.URL, other: httpx.URL) -> bool:
-    """Whether `other` may have the credentials meant for `home`."""
+    """Say whether `other` may have the credentials meant for `home`."""
     return (home.host, home.port) == (other.host, other.port) and other.scheme in (home.scheme, "https")
 
 
 def shown_url(url: httpx.URL) -> str:
-    """Without the query, where any parameter may be a key."""
+    """Return the URL without its query, where any parameter may be a key."""
     return str(url.copy_with(userinfo=b"", query=None, fragment=None))
 
 

@@ -1,4 +1,4 @@
-"""When the next request may go: rate limits, and waits after a failure."""
+"""Throttles requests: it applies rate limits, and backs off after a failure."""
 
 import random
 import threading
@@ -16,13 +16,13 @@ THROTTLED_WAITS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 
 
 class TransientHttpError(TransientError):
-    """A request that is worth sending again, after `wait` seconds if the server named a time."""
+    """Signals a request that is worth sending again, after `wait` seconds if the server named a time."""
 
     wait: float | None = None
     throttled = False
 
     def delay(self, attempt: int) -> float | None:
-        """None when it is time to give up."""
+        """Return the seconds to wait before the next attempt, or None when it is time to give up."""
         waits = THROTTLED_WAITS if self.throttled or self.wait is not None else FAULT_WAITS
         if attempt >= len(waits) or (self.wait or 0) > LONGEST_WAIT:
             return None
@@ -44,7 +44,7 @@ def asked_wait(headers: httpx.Headers) -> float | None:
 
 
 class Throttle:
-    """Shared by all threads of a client, so that a wait asked of one holds back the others too."""
+    """Spaces out requests. All threads of a client share it, so that a wait asked of one delays the others too."""
 
     def __init__(self, per_second: float | None) -> None:
         self._gap = 1 / per_second if per_second else 0.0

@@ -1,4 +1,4 @@
-"""This machine's disk."""
+"""Accesses this machine's disk."""
 
 import fcntl
 import os
@@ -60,11 +60,11 @@ class LocalFiles(FileSystem):
         temporary = final.with_name(f".{digest(final.name)}{TEMPORARY_SUFFIX}")
         with self._errors(path):
             final.parent.mkdir(parents=True, exist_ok=True)
-            with _exclusively(temporary) as held:
+            with _exclusively(temporary) as locked:
                 try:
-                    _inherit_access(held, final)
+                    _inherit_access(locked, final)
                     shutil.copyfile(local, temporary)
-                    os.fsync(held.fileno())
+                    os.fsync(locked.fileno())
                     temporary.replace(final)
                 except OSError:
                     temporary.unlink(missing_ok=True)
@@ -94,7 +94,7 @@ class LocalFiles(FileSystem):
 
 
 def _inherit_access(new: BinaryIO, old: Path) -> None:
-    """A file that its owner has made private stays so when it is replaced."""
+    """Copy the old file's permissions, so that a private file stays private when it is replaced."""
     with suppress(OSError):  # There is no old file, or the disk or this user cannot set these.
         found = old.stat()
         os.fchmod(new.fileno(), found.st_mode & 0o777 | 0o600)

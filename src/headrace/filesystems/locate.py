@@ -1,4 +1,4 @@
-"""Turns a path or URL into a file system and a path on it."""
+"""Resolves a path or URL to a file system and a path on it."""
 
 import os.path
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class Location:
 
 
 def locate(url: str, conn: str | None, context: Context) -> Location:
-    """`url` has its templates filled. Use the result in a `with` block, which closes its connection."""
+    """Resolve a URL whose templates are filled. Use the result in a `with` block, which closes its connection."""
     scheme, separator, rest = url.partition("://")
     scheme = scheme.lower() if separator else "file"
     if conn and not separator:
@@ -67,7 +67,7 @@ def lake(context: Context) -> Location:
 
 
 def connection_folder(connection: Connection, context: Context) -> Location:
-    """The folder that a `file`, `s3` or `gs` connection points at."""
+    """Return the folder that a `file`, `s3` or `gs` connection points at."""
     if connection.kind in ("s3", "gs"):
         files = _module(connection.kind).open_connection(connection, None, context)
         return Location(files, f"/{connection.schema.strip('/')}")

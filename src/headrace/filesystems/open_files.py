@@ -14,7 +14,7 @@ _NETWORK_TYPES = ("nfs", "nfs4", "cifs", "smb3")
 
 
 class OpenFiles:
-    """One look at this machine's open files. Make a new one to look again."""
+    """Takes one snapshot of this machine's open files. Make a new one to look again."""
 
     def has_writer(self, path: str) -> bool | None:
         """Return whether the file is open for writing, or None where a writer could be out of sight."""
@@ -36,7 +36,7 @@ class OpenFiles:
 
     @cached_property
     def _written(self) -> set[str]:
-        """The paths that the processes which this user may inspect have open for writing."""
+        """Return the paths that are open for writing, in the processes that this user may inspect."""
         paths = set()
         for process in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
@@ -48,7 +48,7 @@ class OpenFiles:
 
 
 def _refuses_read_lease(path: str) -> bool:
-    """Take a read lease and drop it. Linux grants one only if nobody, in any container, is writing."""
+    """Say whether Linux refuses a read lease. It grants one only if nobody, in any container, is writing."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
         # A writer that opens the file just now sends us a signal. SIGIO would end the run; SIGURG is ignored.

@@ -1,4 +1,4 @@
-"""Tries a connection to a place that holds files, or to a web API."""
+"""Tests a connection to a file system or a web API."""
 
 from contextlib import closing
 
@@ -10,7 +10,7 @@ from headrace.model.context import Context
 
 
 def probe(connection: Connection, context: Context) -> str | None:
-    """A few words on what answered, or one of our errors. None for a type that is not tried here."""
+    """Describe what answered, or raise a Headrace error. Return None for a type that is not tested here."""
     kind = connection.kind
     if kind in ("http", "https"):
         return _web(connection)

@@ -1,4 +1,4 @@
-"""The URLs of buckets and file servers, and the connection that goes with each."""
+"""Parses the URLs of buckets and file servers, and finds the connection that goes with each."""
 
 import mimetypes
 import tempfile
@@ -14,7 +14,7 @@ _POINTERS = ("conn", "aws_conn_id", "gcp_conn_id")
 
 
 def split_url(url: str) -> tuple[Connection, str]:
-    """The login and host, and the path exactly as written: names may hold %, ? and #."""
+    """Return the login and host, and the path exactly as written: names may hold %, ? and #."""
     scheme, _, rest = url.partition("://")
     authority, _, path = rest.partition("/")
     name = f"{scheme}://{authority.rpartition('@')[2].partition(':')[0]}"
@@ -34,7 +34,7 @@ def named(conn: str, kinds: Collection[str], context: Context) -> Connection:
 def bucket_connection(
     own: Connection, conn: str | None, kinds: Collection[str], default: str | None, context: Context
 ) -> Connection:
-    """The named connection, else the URL's own login, else `default`; with its own extras on top."""
+    """Return the named connection, else the URL's own login, else `default`; with its own extras on top."""
     if not own.host:
         raise PipelineError(f"{own.name} names no bucket.", f"Write it as {own.kind}://bucket/path.")
     conn = conn or next((own.extra[name] for name in _POINTERS if name in own.extra), None)
@@ -61,22 +61,22 @@ def server_connection(
 
 
 def new_file(scratch: Path) -> Path:
-    """Where to download to. A name from a server is never used on this disk."""
+    """Return a path to download to. A name from a server is never used on this disk."""
     with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as file:
         return Path(file.name)
 
 
 def media_type(path: str) -> str:
-    """A browser shows a page in a bucket only if the object says that it is one."""
+    """Return a file's media type. A browser shows a page in a bucket only if the object says that it is one."""
     known, compression = mimetypes.guess_type(path)
     return known if known and not compression else "application/octet-stream"
 
 
 def folder_prefix(folder: str) -> str:
-    """What the keys of the objects under a folder start with."""
+    """Return what the keys of the objects under a folder start with."""
     return f"{folder.rstrip('/')}/"[1:]
 
 
 def is_listed(key: str, prefix: str, depth: int | None) -> bool:
-    """Leaves out objects that lie too deep, and the empty ones with which consoles mark a folder."""
+    """Say whether to list an object: not if it lies too deep, or is a console's empty marker of a folder."""
     return not key.endswith("/") and (depth is None or key.count("/", len(prefix)) < depth)

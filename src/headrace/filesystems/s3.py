@@ -1,4 +1,4 @@
-"""Amazon S3, and stores that speak its protocol. An object appears whole or not at all."""
+"""Accesses Amazon S3, and stores that speak its protocol. An object appears whole or not at all."""
 
 import shutil
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def open_connection(own: Connection, conn: str | None, context: Context) -> "S3F
 
 
 class S3Files(FileSystem):
-    """A path is a slash and then a key."""
+    """Accesses one bucket. A path is a slash and then a key."""
 
     concurrent = 8
 
@@ -94,7 +94,10 @@ class S3Files(FileSystem):
         self._client.close()
 
     def _abort_unfinished(self, key: str) -> None:
-        """The parts that a killed run left are invisible, and billed. Not every role may list them."""
+        """Abort the multipart uploads that a killed run left, which are invisible and billed.
+
+        Not every role may list them.
+        """
         with suppress(self._client.exceptions.ClientError):
             for upload in self._client.list_multipart_uploads(Bucket=self.bucket, Prefix=key).get(
                 "Uploads", ()

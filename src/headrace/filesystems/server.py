@@ -1,4 +1,4 @@
-"""What SFTP and FTP share: real folders, one connection, and uploads that show before they are whole."""
+"""Implements what SFTP and FTP share: real folders, one connection, and uploads that are visible before they end."""
 
 import posixpath
 import time
@@ -23,11 +23,14 @@ _RECENT_SECONDS = 120
 
 
 class RefusedError(Exception):
-    """The server said no, and the connection is still good."""
+    """Signals that the server refused a request, and that the connection is still good."""
 
 
 class ServerFiles(FileSystem):
-    """A subclass raises FileNotFoundError, PermissionError or RefusedError for what its server answers."""
+    """Is the base of SFTP and FTP.
+
+    A subclass raises FileNotFoundError, PermissionError or RefusedError for what its server answers.
+    """
 
     settle_seconds = 2.0
 
@@ -48,7 +51,7 @@ class ServerFiles(FileSystem):
 
     @abstractmethod
     def _lost(self, where: str, error: Exception) -> HeadraceError | None:
-        """Our error for one that ends the connection."""
+        """Translate an error that ends the connection. Return None for any other."""
 
     @abstractmethod
     def _stat(self, path: str) -> FileInfo | None: ...
@@ -62,7 +65,7 @@ class ServerFiles(FileSystem):
 
     @abstractmethod
     def _names(self, folder: str) -> list[str]:
-        """At least the temporary names in a folder."""
+        """List a folder's names, or at least the temporary ones."""
 
     @abstractmethod
     def _download(self, path: str, file: BinaryIO) -> None: ...
@@ -124,7 +127,7 @@ class ServerFiles(FileSystem):
                 else:
                     self._upload(file, path)
             except FileNotFoundError:
-                # Another run has put the same file and swept ours away, or the folder is gone.
+                # Another run has put the same file and removed our temporary one, or the folder is gone.
                 del self._leftovers[folder]
                 raise TransientError(
                     f"{self.url(path)}: the upload or its folder disappeared.",
@@ -171,7 +174,7 @@ class ServerFiles(FileSystem):
             self._delete(aside)
 
     def _prepare(self, folder: str) -> None:
-        """Makes a folder, and notes what killed runs left in it: once for a connection."""
+        """Make a folder and note what killed runs left in it, once for each connection."""
         if folder in self._leftovers:
             return
         names = []
@@ -194,7 +197,7 @@ class ServerFiles(FileSystem):
                 self._make_folder("/" + "/".join(parts[:count]))
 
     def _sweep(self, path: str) -> None:
-        """After the rename, not before it, so that of two racing runs one always wins."""
+        """Remove leftover temporary files. This follows the rename, so that of two racing runs one always wins."""
         for leftover in self._leftovers[posixpath.dirname(path)]:
             if leftover.startswith(_temporary_prefix(path)):
                 with suppress(FileNotFoundError, PermissionError, RefusedError):
@@ -239,7 +242,7 @@ def file_info(path: str, size: int, modified: float | None) -> FileInfo:
 
 
 def child(folder: str, name: str) -> str | None:
-    """None for a listed name that would lead out of its folder."""
+    """Join a listed name to its folder. Return None if it would lead out of the folder."""
     return None if name in ("", ".", "..") or "/" in name else posixpath.join(folder, name)
 
 

@@ -1,4 +1,4 @@
-"""Files on an SFTP server."""
+"""Accesses files on an SFTP server."""
 
 import shutil
 from collections.abc import Iterator
@@ -109,7 +109,10 @@ class SftpFiles(ServerFiles):
 
     @contextmanager
     def _answers(self) -> Iterator[None]:
-        """paramiko raises a bare OSError both for a server's "failure" and for a closed socket."""
+        """Translate paramiko's errors.
+
+        It raises a bare OSError both for a server's "failure" and for a closed socket.
+        """
         try:
             yield
         except UnicodeDecodeError:
@@ -121,7 +124,10 @@ class SftpFiles(ServerFiles):
 
 
 def _type(found: Any) -> int | None:
-    """Some servers leave it out of the mode, and show it only at the start of a listing's line."""
+    """Return a file's type.
+
+    Some servers leave it out of the mode, and show it only at the start of a listing's line.
+    """
     shown = {"d": S_IFDIR, "l": S_IFLNK}.get(getattr(found, "longname", "")[:1])
     return (found.st_mode or 0) & 0o170000 or shown
 
@@ -135,5 +141,5 @@ def _as_file(path: str, found: Any) -> FileInfo | None:
 
 
 def _native(path: str) -> str:
-    """A path that starts with /~ is under the login's home folder."""
+    """Return the path as the server takes it. One that starts with /~ is under the login's home folder."""
     return f".{path[2:]}" if f"{path}/".startswith("/~/") else path

@@ -24,7 +24,7 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 def connect(client: Any, connection: Connection, timeout: float) -> None:
-    """`client` is a new paramiko.SSHClient. No password is sent until the host has proved itself."""
+    """Connect a new paramiko.SSHClient. No password is sent until the host has proved itself."""
     extra = connection.extra
     _trust(client, connection)
     key = _private_key(connection)
@@ -78,7 +78,7 @@ def _trust(client: Any, connection: Connection) -> None:
 
 
 def _load_known_hosts(client: Any, lines: list[str]) -> None:
-    """paramiko's own reader fails on a whole file for one line that has a marker."""
+    """Load known hosts line by line. paramiko's own reader fails on a whole file for one line that has a marker."""
     revoked = {word for line in lines if line.startswith("@revoked") for word in line.split()[3:4]}
     for line in lines:
         if not line.lstrip().startswith(("@", "#")) and revoked.isdisjoint(line.split()):
@@ -89,7 +89,10 @@ def _load_known_hosts(client: Any, lines: list[str]) -> None:
 
 
 def _host_key(connection: Connection) -> Any:
-    """Airflow takes "type base64", or the base64 alone. The bytes name their own type."""
+    """Parse the connection's host key.
+
+    Airflow takes "type base64", or the base64 alone. The bytes name their own type.
+    """
     for word in connection.extra["host_key"].split():
         with suppress(ValueError, paramiko.SSHException, paramiko.UnknownKeyType):
             if word.startswith("AAAA"):

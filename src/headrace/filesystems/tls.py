@@ -1,4 +1,4 @@
-"""TLS settings, from a connection's extras."""
+"""Reads TLS settings from a connection's extras."""
 
 import ssl
 
@@ -7,11 +7,11 @@ from headrace.model.errors import AccessError, PipelineError
 
 
 class UntrustedError(AccessError):
-    """A server's certificate was refused."""
+    """Signals that a server's certificate was refused."""
 
 
 def verification(connection: Connection) -> bool | str:
-    """The `verify` extra: whether to check the server's certificate, or the CA file to check it against."""
+    """Return the `verify` extra: whether to check the server's certificate, or the CA file to check it against."""
     verify = str(connection.extra.get("verify", connection.extra.get("verify_ssl", True)))
     flags = {"false": False, "0": False, "true": True, "1": True, "none": True, "": True}
     return flags.get(verify.lower(), verify)

@@ -1,4 +1,4 @@
-"""Finds the files that a path, glob or URL names, and knows them by their content."""
+"""Finds the files that a path, glob or URL names, and identifies them by their content."""
 
 import posixpath
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ class FoundFile:
     info: FileInfo
     local: Path | None = None
     digest: str = ""
-    """Of its content. Set with `local`, by `Listing.fetch`."""
+    """Holds the digest of its content. `Listing.fetch` sets it with `local`."""
     size: int = 0
 
     @property
@@ -30,14 +30,14 @@ class FoundFile:
 
 @dataclass
 class Listing:
-    """The files that matched, in order of name."""
+    """Holds the files that matched, in order of name."""
 
     base: Location
     pattern: list[str]
-    """The glob's parts below `base`. Empty if one file was named."""
+    """Holds the glob's parts below `base`. It is empty if one file was named."""
     context: Context
     written_folders: list[str]
-    """The folders on the way to `base` that the step's URL names. A project's or a lake's own are not."""
+    """Holds the folders on the way to `base` that the step's URL names. A project's or a lake's own are not."""
     files: list[FoundFile] = field(default_factory=list)
     _log_entries: list[str] = field(default_factory=list)
 
@@ -46,7 +46,7 @@ class Listing:
         return (self.base / "/".join(self.pattern) if self.pattern else self.base).url
 
     def matches(self, path: str) -> bool:
-        """`path` starts below `base`."""
+        """Say whether a path, which starts below `base`, matches the glob."""
         return globs.matches(self.pattern, path.split("/"))
 
     def folders_of(self, file: FoundFile) -> list[str]:
@@ -88,7 +88,7 @@ class Listing:
             refuse_tables(self.base.files, self.base.path, paths, self._log_entries)
 
     def fetch(self, files: Sequence[FoundFile]) -> None:
-        """Brings the files to this machine, and sets their digests."""
+        """Bring the files to this machine, and set their digests."""
         self.base.files.each(self._fetch, [file for file in files if file.local is None])
 
     def _fetch(self, file: FoundFile) -> None:
@@ -119,7 +119,7 @@ class Listing:
 
 
 def list_files(url: str, conn: str | None, context: Context) -> Listing:
-    """`url` has its templates filled. The caller closes `Listing.base`."""
+    """List the files of a URL whose templates are filled. The caller closes `Listing.base`."""
     parts = url.split("/")
     kind = context.connection(conn).kind if conn else url.partition("://")[0].lower()
     is_web = kind in ("http", "https")

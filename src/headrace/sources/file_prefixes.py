@@ -13,7 +13,7 @@ _LINE_ENDS = b"\r\n"
 
 
 class Content(NamedTuple):
-    """A file's bytes, unpacked."""
+    """Describes a file's decompressed bytes."""
 
     digest: str
     size: int

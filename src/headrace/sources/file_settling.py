@@ -13,9 +13,9 @@ from headrace.model.log import log
 from headrace.sources.file_listing import FoundFile, Listing
 
 LOCAL_SETTLE_SECONDS = 2.0
-"""How long a local file must have stayed the same, where nothing else shows that it is whole."""
+"""Says how long a local file must have stayed the same, where nothing else shows that it is whole."""
 PATIENCE_SECONDS = 24.0
-"""How long a run waits for a local file's writer before it stops."""
+"""Says how long a run waits for a local file's writer before it stops."""
 _POLL_SECONDS = 0.05
 _ROUNDS = 12
 # Generous, since on a shared disk a file's time comes from another machine's clock.
@@ -24,12 +24,12 @@ _RECENT_SECONDS = 120
 
 @dataclass(frozen=True)
 class Reading:
-    """How a source reads its files. A copy has none, since it never looks inside them."""
+    """Describes how a source reads its files. A copy has none, since it never looks inside them."""
 
     has_lines: Callable[[FoundFile], bool]
-    """Whether a file is plain lines of text. In other formats, the parser notices a missing end."""
+    """Says whether a file is plain lines of text. In other formats, the parser notices a missing end."""
     may_grow: bool
-    """Whether the lines so far are a right result, because later runs only add the rest."""
+    """Says whether the lines so far are a right result, because later runs only add the rest."""
 
 
 def wait_until_whole(listing: Listing, settle: float | None, reading: Reading | None = None) -> None:
@@ -45,7 +45,10 @@ def wait_until_whole(listing: Listing, settle: float | None, reading: Reading | 
 
 
 def _wait_on_server(listing: Listing, seconds: float) -> None:
-    """Look again after a pause. A file's time proves nothing, since the server's clock or zone may be wrong."""
+    """Wait for files on a server by listing them again after a pause.
+
+    A file's time proves nothing, since the server's clock or zone may be wrong.
+    """
     if all(file.digest for file in listing.files):
         return
     for _ in range(_ROUNDS):
@@ -59,7 +62,7 @@ def _wait_on_server(listing: Listing, seconds: float) -> None:
 
 
 def _wait_on_disk(listing: Listing, settle: float | None, reading: Reading | None) -> None:
-    """Watch only the files that were listed: in a busy folder there is always a newer one."""
+    """Wait for local files, but only those that were listed: in a busy folder there is always a newer one."""
     seconds = LOCAL_SETTLE_SECONDS if settle is None else settle
     old_age = seconds if settle is None else max(_RECENT_SECONDS, seconds)
     deadline = time.monotonic() + max(PATIENCE_SECONDS, _ROUNDS * (settle or 0))

@@ -1,4 +1,4 @@
-"""Whether rows that were parsed earlier have the types that parsing all of today's files would give."""
+"""Decides whether rows that were parsed earlier have the types that parsing all of today's files would give."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -20,7 +20,7 @@ _BEYOND_A_DECIMAL = r".*[eEnN].*|.{39,}"
 
 
 def empty_objects(rows: Rows, is_json: bool) -> set[str] | None:
-    """The fields that are JSON only for want of values: {} fits a struct, should one come.
+    """Return the fields that are JSON only for want of values: {} fits a struct, should one come.
 
     None if a field may be numbers that only text can hold, which no schema tells from strings.
     """
@@ -47,7 +47,7 @@ def empty_objects(rows: Rows, is_json: bool) -> set[str] | None:
 def decided_by_few(
     schema: pa.Schema, blank: set[str], files: Sequence[FoundFile], parse: Parse, is_json: bool
 ) -> bool:
-    """Whether these files, which start with the source's first, need the whole schema by themselves.
+    """Say whether these files, which start with the source's first, need the whole schema by themselves.
 
     Types only widen as files are added. So if all files fit the schema and a few need it, it is exact.
     """

@@ -1,4 +1,4 @@
-"""The `file` source."""
+"""Implements the `file` source."""
 
 import re
 import time
@@ -31,12 +31,15 @@ _MOST_BYTES_CACHED_AT_ONCE = 32 << 20
 
 
 class FileSource:
-    """Finding the files tells whether anything is new. They are parsed only if their rows are asked for."""
+    """Lists a source's files, which tells whether anything is new. They are parsed only if their rows are asked for."""
 
     def __init__(
         self, step: FileStep, origin_columns: Collection[str], context: Context, may_grow: bool = False
     ) -> None:
-        """`may_grow` says that only appends by file read the rows, so a file may stay open, as a log does."""
+        """List the files.
+
+        `may_grow` says that only appends by file read the rows, so a file may stay open, as a log does.
+        """
         self._may_grow = may_grow
         self.step, self._origin_columns, self._context = step, sorted(origin_columns), context
         self._url: str = context.render(step.url)
@@ -101,7 +104,7 @@ class FileSource:
 
     @cached_property
     def in_place(self) -> Rows | None:
-        """The rows, if they are Parquet that needs no work. Call `require_unchanged` after reading them."""
+        """Return the rows, if they are Parquet that needs no work. Call `require_unchanged` after reading them."""
         from headrace.sources.in_place import parquet_in_place
 
         step = self.step
@@ -136,7 +139,7 @@ class FileSource:
         return cache.rows(grows and sum(file.size for file in self.files) <= _MOST_BYTES_CACHED_AT_ONCE)
 
     def parse(self, files: Sequence[FoundFile], floor: pa.Schema | None = None) -> "ParsedFiles":
-        """Fetches those of the files that are not here yet."""
+        """Parse the files, fetching those that are not here yet."""
         with self._listing_again_if_changed():
             self._fetch([file for file in files if file.local is None])
             return self._read(files, floor)
@@ -155,7 +158,7 @@ class FileSource:
             raise
 
     def _fetch(self, files: list[FoundFile]) -> None:
-        """These were known by their stamps, or as kept copies."""
+        """Fetch files that were known only by their file versions, or as kept copies."""
         if self._kept and (gone := [file for file in files if file.url in self._gone]):
             self._kept.fetch(gone)
         if not (live := [file for file in files if file.url not in self._gone]):

@@ -48,5 +48,5 @@ def _with_lower_suffix(name: str) -> str:
 
 
 def _is_hidden(head: str, name: str) -> bool:
-    """Such names count only when the pattern asks for them."""
+    """Say whether a name is hidden. Such names count only when the pattern asks for them."""
     return bool(_NOT_DATA.search(name)) and not _NOT_DATA.search(head)

@@ -1,4 +1,4 @@
-"""Parquet files that another engine can read as they are, with the result that our own reading would give."""
+"""Finds Parquet files that another engine can read as they are, with the result that our own reading would give."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ from headrace.rows.types import plain
 
 
 def parquet_in_place(files: Sequence[SourceFile]) -> Rows | None:
-    """Reads only their footers. Files that differ, or are damaged, are left to the reader that can explain."""
+    """Return the files as rows, reading only their footers.
+
+    Files that differ, or are damaged, are left to the reader that can explain.
+    """
     schema, count = None, 0
     for source in files:
         try:

@@ -1,4 +1,4 @@
-"""An `api` step whose URL is a file: a recorded response stands in for the service."""
+"""Reads an `api` step whose URL is a file: a recorded response replaces the service."""
 
 from headrace.filesystems.locate import locate
 from headrace.formats.json_rows import rows_from_json

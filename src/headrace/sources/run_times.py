@@ -18,7 +18,7 @@ _COMPARISON = {"<", ">", "=", "!"}
 
 
 def bind_for(step: TableStep, text: str, table: Table | None, store: Store) -> str:
-    """`table` is None for a query, whose columns are not known."""
+    """Bind the run values in a source's SQL. `table` is None for a query, whose columns are not known."""
     if not store.capabilities.fixed_schema:
         return store.bind(text)
     every = list(tokens(text, store.backslash_escapes))
@@ -36,7 +36,7 @@ def bind_for(step: TableStep, text: str, table: Table | None, store: Store) -> s
 
 
 def _compared_column(words: list[Token], index: int, table: Table) -> Column | None:
-    """The column in `column < $x`, `$x < column` or `column between $x and $y`."""
+    """Return the column in `column < $x`, `$x < column` or `column between $x and $y`."""
     before, after = words[:index][::-1], words[index + 1 :]
     if [token.word for token in before[:3:2]] == ["and", "between"]:
         before = before[2:]

@@ -1,4 +1,4 @@
-"""The nodes of file, table and API sources that are read whole."""
+"""Defines the nodes of file, table and API sources that are read whole."""
 
 import time
 
@@ -15,7 +15,7 @@ from headrace.stores.registry import is_server
 
 
 class FileNode(SourceNode[FileStep]):
-    """Listing the files tells whether anything is new. They are parsed only if their rows are needed."""
+    """Lists a source's files, which tells whether anything is new. They are parsed only if their rows are needed."""
 
     def mostly_waits(self, with_rows: bool) -> bool:
         step = self.step

@@ -14,11 +14,11 @@ from headrace.model.errors import AccessError, DataError, StepError, TransientEr
 class _Kind(NamedTuple):
     name: str
     log: str
-    """The folder of its log, directly under the table's."""
+    """Holds the folder of its log, directly under the table's."""
     entry: str
-    """A pattern that some file in the log matches."""
+    """Holds a pattern that some file in the log matches."""
     data: str
-    """The path from the table's folder to its data files."""
+    """Holds the path from the table's folder to its data files."""
     reader: str
 
 
@@ -39,7 +39,7 @@ def is_log_entry(path: str) -> bool:
 
 
 def refuse_tables(system: FileSystem, base: str, paths: Collection[str], entries: Iterable[str]) -> None:
-    """Stop if one of the files is a table's.
+    """Stop if one of the files belongs to a table format.
 
     `entries` are the log entries found under `base`, where the glob starts. The logs of that folder and of
     those above it are looked up here.

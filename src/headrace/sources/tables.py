@@ -1,4 +1,4 @@
-"""The `table` source."""
+"""Implements the `table` source."""
 
 from headrace.model.context import Context
 from headrace.model.errors import PipelineError, did_you_mean
@@ -21,7 +21,7 @@ def read_table(step: TableStep, context: Context) -> tuple[Rows, Policies]:
 
 
 def selection(step: TableStep, store: Store) -> tuple[Selection, Table | None]:
-    """What to read, and the table that it is in, unless it is a query."""
+    """Return what to read, and the table that it is in, unless it is a query."""
     if step.query:
         query, where = (text and bind_for(step, text, None, store) for text in (step.query, step.where))
         return Selection(query=query, columns=step.columns, where=where), None
