@@ -1,1 +1,1 @@
-"""Checks: the rules that rows must meet, and the rows that they reject."""
+"""Runs checks: the rules that rows must meet, and the rows that they reject."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from headrace.checks.rules import Verdict
+from headrace.checks.rules import RuleResults
 from headrace.model.check_step import CheckStep, Rule, facts_of
 from headrace.model.errors import DataError, sensitive, shown
 from headrace.model.file_step import ORIGIN_COLUMNS, PROBLEM
@@ -16,13 +16,13 @@ _SAMPLE_COLUMNS = 6
 _PROBLEM_TEXT = re.compile(r"[^:, ].*", re.DOTALL)
 
 
-def rows_error(step: CheckStep, rows: Rows, verdict: Verdict, limit: str | None = None) -> DataError:
-    """`limit` is the `max_rejected` that was passed."""
-    failed = len(verdict.positions)
+def rows_error(step: CheckStep, rows: Rows, results: RuleResults, limit: str | None = None) -> DataError:
+    """Build the error for rows that break rules. `limit` is the `max_rejected` that was exceeded."""
+    failed = len(results.positions)
     summary = f'{step.label}: {failed:,} of {rows.count:,} rows of "{step.step}" fail{"s" * (failed == 1)}'
     lines = [f"{summary}, and at most {limit} may be rejected." if limit else f"{summary}."]
-    for rule, positions in _first_positions(verdict).items():
-        count = verdict.counts[rule.name]
+    for rule, positions in _first_positions(results).items():
+        count = results.counts[rule.name]
         lines.append(f"  {rule.name}: {count:,} row{'s' * (count != 1)}")
         lines += (f"    {sample}" for sample in _samples(rule, rows, positions))
     fix = "Fix the data or the rule, or " + (
@@ -31,23 +31,23 @@ def rows_error(step: CheckStep, rows: Rows, verdict: Verdict, limit: str | None 
         else 'keep such rows aside with on_fail="reject".'
     )
     singles = [rule for rule in step.rules if rule.kind == "unique" and len(rule.columns) == 1]
-    if len(singles) > 1 and any(verdict.counts[rule.name] for rule in singles):
+    if len(singles) > 1 and any(results.counts[rule.name] for rule in singles):
         together = tuple(rule.columns[0] for rule in singles)
         fix += f"\nEach column of unique= must be unique by itself. For a combination: unique=[{together}]."
     return DataError("\n".join(lines), fix)
 
 
-def _first_positions(verdict: Verdict) -> dict[Rule, list[int]]:
+def _first_positions(results: RuleResults) -> dict[Rule, list[int]]:
     import pyarrow.compute as pc
 
-    assert verdict.flags
-    first: dict[Rule, list[int]] = {rule: [] for rule in verdict.tested if verdict.counts[rule.name]}
+    assert results.flags
+    first: dict[Rule, list[int]] = {rule: [] for rule in results.tested if results.counts[rule.name]}
     start = 0
-    for batch in verdict.flags.batches():
-        for rule, column in zip(verdict.tested, batch.columns, strict=True):
+    for batch in results.flags.batches():
+        for rule, column in zip(results.tested, batch.columns, strict=True):
             if rule in first:
                 found = pc.indices_nonzero(column)[: _SAMPLE_ROWS - len(first[rule])]
-                first[rule] += (verdict.positions[start + index] for index in found.to_pylist())
+                first[rule] += (results.positions[start + index] for index in found.to_pylist())
         start += len(batch)
     return first
 

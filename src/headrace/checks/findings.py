@@ -14,17 +14,17 @@ FORMAT = 1
 @dataclass
 class Findings:
     version: str
-    """A digest of the rows and the rules together."""
+    """Holds a digest of the rows and the rules together."""
     window: str | None
     read_at: float
     read: int
     failed: int
-    """How many rows break any rule."""
+    """Says how many rows break any rule."""
     counts: dict[str, int]
     newest: dict[str, float | None] = field(default_factory=dict)
-    """The newest value of each column in `fresh=`, which goes stale without any new row."""
+    """Holds the newest value of each column in `fresh=`, which goes stale without any new row."""
     files: int = 0
-    """How many files there are, if some are unreadable."""
+    """Says how many files there are, if some are unreadable."""
 
     def is_newer_than(self, other: "Findings") -> bool:
         return self.window == other.window and other.read_at < self.read_at <= time.time()

@@ -1,4 +1,4 @@
-"""How new a column's newest value is."""
+"""Finds a column's newest value."""
 
 from datetime import UTC, date, datetime, time, timedelta
 
@@ -21,7 +21,10 @@ _EARLIEST, _LATEST = (
 
 
 def newest(step: CheckStep, rows: Rows, column: str, timezone: str) -> float | None:
-    """In seconds since 1970. A date counts until its day ends. Dates and zoneless times are in `timezone`."""
+    """Return a column's newest value, in seconds since 1970.
+
+    A date counts until its day ends. Dates and zoneless times are in `timezone`.
+    """
     import pyarrow.compute as pc
 
     if not rows.names:

@@ -1,4 +1,4 @@
-"""A check's rules as SQL. Nothing is run here, so any engine that has the rows can use it."""
+"""Writes a check's rules as SQL. Nothing is run here, so any engine that has the rows can use it."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,7 +8,10 @@ Quote = Callable[[str], str]
 
 
 def broken(rule: Rule, table: str, quote: Quote) -> str:
-    """True for a row of `table` that breaks the rule, and never NULL. A condition has its values bound."""
+    """Return SQL that is true for a row of `table` that breaks the rule, and never NULL.
+
+    A condition has its values bound.
+    """
     if rule.kind == "holds":
         return f"({rule.condition}) IS NOT TRUE"
     own = [f"{quote(table)}.{quote(name)}" for name in rule.columns]
@@ -22,12 +25,15 @@ def broken(rule: Rule, table: str, quote: Quote) -> str:
     return " AND ".join([*(f"{column} IS NOT NULL" for column in own), f"NOT {known}"])
 
 
-def offenders(rules: Sequence[Rule], table: str, identity: str, quote: Quote) -> str:
-    """One query for all rules. For each row that breaks any: its `identity`, then whether it breaks each."""
+def failing_rows_query(rules: Sequence[Rule], table: str, identity: str, quote: Quote) -> str:
+    """Return one query for all rules.
+
+    For each row that breaks any, it gives its `identity`, then whether it breaks each.
+    """
     flags = [f"_rule_{number}" for number in range(len(rules))]
     tests = [f"({broken(rule, table, quote)}) AS {flag}" for rule, flag in zip(rules, flags, strict=True)]
-    judged = f"SELECT {quote(identity)}, {', '.join(tests)} FROM {quote(table)}"
-    return f"SELECT * FROM ({judged}) AS _judged WHERE {' OR '.join(flags)}"
+    flagged = f"SELECT {quote(identity)}, {', '.join(tests)} FROM {quote(table)}"
+    return f"SELECT * FROM ({flagged}) AS _judged WHERE {' OR '.join(flags)}"
 
 
 def _is_among(own: list[str], table: str, theirs: list[str]) -> str:

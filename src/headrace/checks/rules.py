@@ -1,4 +1,4 @@
-"""Finds the rows that break a check's rules: what Arrow can tell at a glance, and the rest in one query."""
+"""Finds the rows that break a check's rules: with Arrow where that is cheap, and otherwise in one query."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from headrace.checks.rule_sql import offenders
+from headrace.checks.rule_sql import failing_rows_query
 from headrace.model.check_step import CheckStep, ReadableStep, Rule, facts_of
 from headrace.model.context import Context
 from headrace.model.errors import DataError, listed, sensitive
@@ -24,17 +24,17 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Verdict:
+class RuleResults:
     counts: dict[str, int]
-    """How many rows break each rule."""
+    """Says how many rows break each rule."""
     positions: Sequence[int] = ()
-    """Of the rows that break any, ascending."""
+    """Holds the positions of the rows that break any rule, ascending."""
     flags: Rows | None = None
-    """For each of those rows, whether it breaks each of `tested`."""
+    """Says, for each of those rows, whether it breaks each of `tested`."""
     tested: list[Rule] = field(default_factory=list)
 
     def broken_rules(self) -> Iterator[list[str]]:
-        """For each of `positions`."""
+        """Yield the names of the broken rules for each of `positions`."""
         for batch in self.flags.batches() if self.flags else ():
             for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
                 yield [rule.name for rule, breaks in zip(self.tested, row, strict=True) if breaks]
@@ -44,23 +44,26 @@ def bound_rules(step: CheckStep, context: Context) -> list[Rule]:
     return [rule._replace(condition=bind(rule.condition, StandardDialect(), context)) for rule in step.rules]
 
 
-def judge(
+def evaluate_rules(
     step: CheckStep,
     inputs: Mapping[str, Rows],
     context: Context,
     engine: Callable[[str, Mapping[str, Rows]], Rows] | None = None,
-) -> Verdict:
-    """`inputs` are by the names in `step.reads()`. `engine` runs the query in DuckDB's place."""
+) -> RuleResults:
+    """Evaluate a check's rules.
+
+    `inputs` are by the names in `step.reads()`. `engine` runs the query in DuckDB's place.
+    """
     (table, rows), *others = inputs.items()
     counts = dict.fromkeys((rule.name for rule in step.rules), 0)
     if not rows.names:  # An empty JSON list has no columns, and no row to blame.
-        return Verdict(counts)
+        return RuleResults(counts)
     if isinstance(step, ReadableStep) and not _has_problems(rows):
-        return Verdict(counts)
+        return RuleResults(counts)
     by_name = {name.lower(): found for name, found in inputs.items()}
     rules = [_spelled(rule, step, rows, by_name) for rule in bound_rules(step, context)]
     if not (rules := [rule for rule in rules if engine or not _plainly_holds(rule, rows)]):
-        return Verdict(counts)
+        return RuleResults(counts)
 
     from headrace.stores.duckdb.session import Session
 
@@ -79,7 +82,7 @@ def judge(
         for rule in rules:
             if rule.kind == "holds":
                 _require_condition(step, rule, session, rows)
-        query = f"{offenders(rules, table, POSITION, quoted)} ORDER BY 1"
+        query = f"{failing_rows_query(rules, table, POSITION, quoted)} ORDER BY 1"
         if engine:
             found = engine(query, inputs)
         else:
@@ -90,11 +93,11 @@ def judge(
     for batch in flags.batches():
         for rule, column in zip(rules, batch.columns, strict=True):
             counts[rule.name] += column.true_count
-    return Verdict(counts, positions_in(found), flags, rules)
+    return RuleResults(counts, positions_in(found), flags, rules)
 
 
 def check_conditions(step: CheckStep, context: Context) -> None:
-    """Finds what can be found without the rows."""
+    """Raise the errors in a check's conditions that can be found without the rows."""
     from headrace.stores.duckdb.session import Session
 
     with Session() as session:
@@ -127,7 +130,7 @@ def _plainly_holds(rule: Rule, rows: Rows) -> bool:
 
 
 def _require_condition(step: CheckStep, rule: Rule, session: "Session", rows: Rows) -> None:
-    """One true or false for each row. SQL would take any number but 0 as true."""
+    """Refuse a condition that is not one boolean for each row. SQL would take any number but 0 as true."""
     facts = facts_of(rule.condition)
     one = facts.is_query and not facts.identifiers & {"unnest", "unlist"} - {n.lower() for n in rows.names}
     with _errors(step, session, rule, [name for name in rows.names if name != POSITION]):

@@ -1,4 +1,4 @@
-"""The node of a check. It has passed or failed before any step after it starts."""
+"""Defines the node of a check. It has passed or failed before any step after it starts."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from headrace.checks.failures import rows_error
 from headrace.checks.findings import Findings, load_findings, save_findings
 from headrace.checks.freshness import newest
 from headrace.checks.rejects import RULE, keep_rejects
-from headrace.checks.rules import Verdict, bound_rules, judge
+from headrace.checks.rules import RuleResults, bound_rules, evaluate_rules
 from headrace.model.check_step import UNREADABLE_FILE, CheckStep, ReadableStep
 from headrace.model.digest import digest
 from headrace.model.errors import DataError, sensitive
@@ -33,7 +33,7 @@ from headrace.state.periods import window_name
 
 
 class CheckNode(Producer[CheckStep]):
-    """Gives the rows that may go on. Findings are cached, so rows that were checked before need not be read."""
+    """Gives the rows that pass. Findings are cached, so rows that were checked before need not be read."""
 
     _cached: Findings | None = None
 
@@ -47,16 +47,16 @@ class CheckNode(Producer[CheckStep]):
 
     def produce(self, inputs: Inputs) -> Datasets:
         step, rows, known = self.step, inputs.first_rows(), self._findings_for(inputs)
-        verdict = Verdict(known.counts) if known and not known.failed else self._judge(inputs)
-        findings = known or self._examine(rows, verdict, inputs)
+        results = RuleResults(known.counts) if known and not known.failed else self._judge(inputs)
+        findings = known or self._examine(rows, results, inputs)
         self._report(findings)
         if self._stops_for_rows(findings):
-            raise rows_error(step, rows, verdict, self._limit_passed(findings) if step.rejects else None)
+            raise rows_error(step, rows, results, self._limit_passed(findings) if step.rejects else None)
         if not known:
             self.result.record(Counts(read=findings.read))
             self._conclude(findings)
-        passing = without(rows, verdict.positions)
-        return {step.name: Dataset(self._fingerprint(findings, inputs), passing, rejected=verdict.positions)}
+        passing = without(rows, results.positions)
+        return {step.name: Dataset(self._fingerprint(findings, inputs), passing, rejected=results.positions)}
 
     def record(self, datasets: Datasets) -> None:
         """Do nothing: a check counts the rows that it examined, not those that it passed."""
@@ -85,53 +85,56 @@ class CheckNode(Producer[CheckStep]):
         return window_name(self.context.values.period) if windowed else None
 
     def _fingerprint(self, findings: Findings, inputs: Inputs) -> Fingerprint:
-        """While every row passes they are the step's own, so a changed rule gives no load any work."""
+        """Return the passing rows' fingerprint.
+
+        While every row passes it is the input's, so a changed rule gives no load any work.
+        """
         given = inputs.fingerprints[0]
         if not findings.failed:
             return given
         return replace(given, version=findings.version, rejected=(*given.rejected, self.step.name))
 
-    def _judge(self, inputs: Inputs) -> Verdict:
+    def _judge(self, inputs: Inputs) -> RuleResults:
         step, tables, engine = self.step, inputs.rows(), None
         for name, rows in tables.items():
             refuse_zoneless(step, self.graph.provider(name), rows, self.context.timezone)
         if self.graph.provider(step.step).is_on_spark:
-            from headrace.engines.spark.steps import find_offenders
+            from headrace.engines.spark.steps import find_failing_rows
 
-            engine = partial(find_offenders, step, self.context)
-        return judge(step, tables, self.context, engine)
+            engine = partial(find_failing_rows, step, self.context)
+        return evaluate_rules(step, tables, self.context, engine)
 
-    def _examine(self, rows: Rows, verdict: Verdict, inputs: Inputs) -> Findings:
+    def _examine(self, rows: Rows, results: RuleResults, inputs: Inputs) -> Findings:
         """Return the findings, and store them with the rejected rows."""
-        step, context, passing = self.step, self.context, without(rows, verdict.positions)
+        step, context, passing = self.step, self.context, without(rows, results.positions)
         findings = Findings(
             self._version(inputs),
             self._window(inputs),
             inputs.fingerprints[0].read_at,
             rows.count,
-            len(verdict.positions),
-            verdict.counts,
+            len(results.positions),
+            results.counts,
             {column: newest(step, passing, column, context.timezone) for column in step.fresh},
         )
-        if isinstance(step, ReadableStep) and verdict.counts[UNREADABLE_FILE]:
+        if isinstance(step, ReadableStep) and results.counts[UNREADABLE_FILE]:
             names = (batch.column(0).unique().to_pylist() for batch in rows.read(["_file"]))
             findings.files = len(set().union(*names))
         if context.dry or ((last := load_findings(step, context)) and last.is_newer_than(findings)):
             return findings
         if step.rejects:
-            rejected = self._with_rules(rows, verdict) if verdict.positions else None
-            keep_rejects(step, findings.window, rejected, verdict.counts, context)
+            rejected = self._with_rules(rows, results) if results.positions else None
+            keep_rejects(step, findings.window, rejected, results.counts, context)
         save_findings(step, findings, context)
         return findings
 
-    def _with_rules(self, rows: Rows, verdict: Verdict) -> Rows:
+    def _with_rules(self, rows: Rows, results: RuleResults) -> Rows:
         """Return the rejected rows, each with the rules that it breaks."""
         # A column of that name is left from an export of rejects that has been fixed and read again.
         names = sorted((n for n in rows.names if n.lower() != RULE), key=lambda n: n not in ORIGIN_COLUMNS)
-        rules = verdict.broken_rules()
+        rules = results.broken_rules()
 
         def batches() -> Iterator[pa.RecordBatch]:
-            for batch in only(rows.select(names), verdict.positions).batches():
+            for batch in only(rows.select(names), results.positions).batches():
                 yield batch.add_column(
                     0, RULE, strings(["; ".join(row) for row in islice(rules, len(batch))])
                 )

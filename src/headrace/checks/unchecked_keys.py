@@ -1,4 +1,4 @@
-"""The keys that a load would have had, if no row had been rejected on the way."""
+"""Computes the keys that a load would have had, if no row had been rejected on the way."""
 
 import duckdb
 import pyarrow as pa
@@ -20,7 +20,10 @@ from headrace.stores.duckdb.session import Session
 
 
 class _UnknownError(Exception):
-    """Only SQL can be asked for its keys alone. No other code may be shown rejected rows."""
+    """Signals that the keys cannot be computed.
+
+    Only SQL can be asked for its keys alone. No other code may be shown rejected rows.
+    """
 
 
 def unchecked_keys(load: LoadStep, graph: Graph, inputs: Inputs, context: Context) -> Rows | None:
@@ -45,7 +48,10 @@ def unchecked_keys(load: LoadStep, graph: Graph, inputs: Inputs, context: Contex
 
 
 def _keys_were_read(load: LoadStep, graph: Graph, inputs: Inputs) -> bool:
-    """What a source could not read is NULL, which SQL might turn into another key or into none."""
+    """Say whether the key columns were readable.
+
+    What a source could not read is NULL, which SQL might turn into another key or into none.
+    """
     for step in map(graph.pipeline.steps.get, inputs.fingerprints[0].rejected):
         if isinstance(step, ReadableStep):
             if step.step.lower() != load.step.lower():

@@ -1,4 +1,4 @@
-"""Command steps: another program, with its inputs and outputs as files."""
+"""Runs command steps: another program, with its inputs and outputs as files."""
 
 import math
 import os
@@ -26,15 +26,15 @@ _LINES_IN_ERROR = 5
 _LONGEST_LINE = 1 << 16
 
 Files = Mapping[str, Mapping[str, Path]]
-"""The local files of the "inputs" and the "outputs", by name."""
+"""Holds the local files of the "inputs" and the "outputs", by name."""
 image_runner: ContextVar[Callable[[CommandStep, Files, Context], None] | None] = ContextVar(
     "image_runner", default=None
 )
-"""Set where there is a cluster to run a command's `image` on."""
+"""Is set where there is a cluster to run a command's `image` on."""
 
 
 def run_command(step: CommandStep, inputs: Mapping[str, Rows], context: Context) -> dict[str, Rows]:
-    """Returns the rows of each output."""
+    """Run the program, and return the rows of each output."""
     paths = {
         side: {name: context.scratch() / Path(file).name for name, file in files.items()}
         for side, files in (("inputs", step.inputs), ("outputs", step.outputs))
@@ -53,7 +53,10 @@ def run_command(step: CommandStep, inputs: Mapping[str, Rows], context: Context)
 def command_line(
     step: CommandStep, paths: Mapping[str, Mapping[str, PurePath]], context: Context
 ) -> tuple[list[str], dict[str, str]]:
-    """Its arguments and environment. The paths are in the environment too, for scripts, which take no templates."""
+    """Return the program's arguments and environment.
+
+    The paths are in the environment too, for scripts, which take no templates.
+    """
     environment = {
         f"{side[:-1]}_{name}".upper(): str(path) for side in paths for name, path in paths[side].items()
     }

@@ -1,4 +1,4 @@
-"""SQL steps on DuckDB."""
+"""Runs SQL steps on DuckDB."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -38,7 +38,7 @@ def run_sql(step: SqlStep, inputs: Mapping[str, Rows], context: Context) -> Rows
 
 
 def check_sql(step: SqlStep, context: Context) -> None:
-    """Finds what can be found without the inputs' columns: bad syntax, and functions that do not exist."""
+    """Raise the errors that can be found without the inputs' columns: bad syntax, and functions that do not exist."""
     with Session() as session:
         query = parsed_sql(step, session, context)
         [tree] = session.one(f"select json_serialize_sql({standard_literal(query)})")
@@ -53,7 +53,7 @@ def check_sql(step: SqlStep, context: Context) -> None:
 
 
 def parsed_sql(step: SqlStep, session: Session, context: Context) -> str:
-    """The step's query with its values bound. Refuses SQL that does not parse, or is not one query."""
+    """Return the step's query with its values bound. Refuses SQL that does not parse, or is not one query."""
     with sql_errors(step, session):
         query = bind(step.sql, StandardDialect(), context)
         session.db.extract_statements(query)
@@ -90,7 +90,10 @@ def _result(step: SqlStep, session: Session, query: str, context: Context) -> Ro
 
 
 def _as_bigint(rows: Rows, names: list[str]) -> Rows:
-    """Sums of integers have 128 bits in DuckDB, which would make 38-digit decimals of them in every target."""
+    """Narrow sums of integers to BIGINT.
+
+    They have 128 bits in DuckDB, which would make 38-digit decimals in every target.
+    """
     schema = rows.schema
     for name in names:
         with suppress(CastError):

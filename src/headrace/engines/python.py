@@ -1,4 +1,4 @@
-"""Python steps."""
+"""Runs Python steps."""
 
 import re
 import traceback
@@ -33,7 +33,7 @@ class SparkEngine(Protocol):
 
 
 class Run:
-    """What a Python step gets for a parameter named `run`."""
+    """Describes the run to a Python step that has a parameter named `run`."""
 
     def __init__(self, context: Context, spark: SparkEngine | None = None) -> None:
         self._context, self._spark = context, spark
@@ -69,7 +69,7 @@ class Run:
 def run_python(
     step: PythonStep, inputs: Mapping[str, Any], context: Context, spark: SparkEngine | None = None
 ) -> tuple[Rows, bool]:
-    """The step's rows, and whether it looked at the run's window. With `spark`, the inputs are its frames."""
+    """Return the step's rows, and whether it looked at the run's window. With `spark`, the inputs are its frames."""
     run = Run(context, spark)
     try:
         arguments = {
@@ -118,7 +118,7 @@ def _as_annotated(rows: Rows, annotation: Any, step: PythonStep) -> Any:
 
 
 def batches_of(result: Any, where: str) -> Iterator[pa.RecordBatch]:
-    """Takes a table, a frame, a dict, or any number of them."""
+    """Yield the batches of a table, a frame, a dict, or any number of them."""
     if result is None:
         return
     if _is_table(result):

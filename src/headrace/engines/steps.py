@@ -1,4 +1,4 @@
-"""The nodes of SQL, Python and command steps."""
+"""Defines the nodes of SQL, Python and command steps."""
 
 import time
 from collections.abc import Mapping

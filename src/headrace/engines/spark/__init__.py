@@ -1,1 +1,1 @@
-"""Steps on Apache Spark. Nothing imports this until a pipeline asks for it."""
+"""Runs steps on Apache Spark. Nothing imports this until a pipeline asks for it."""

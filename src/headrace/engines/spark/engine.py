@@ -1,4 +1,4 @@
-"""One run's use of Spark. Steps are planned as frames, and a frame runs when its rows are asked for."""
+"""Manages one run's use of Spark. Steps are planned as frames, and a frame runs when its rows are asked for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ from headrace.engines.spark.sql.types import (
     spark_type,
     text_literal,
 )
-from headrace.engines.spark.sql.values import Oracle
+from headrace.engines.spark.sql.values import TypeResolver
 from headrace.engines.spark.workspace import Workspace
 from headrace.model.context import Context
 from headrace.model.names import refuse_clashing_names
@@ -40,7 +40,7 @@ from headrace.stores.duckdb.session import Session
 
 @dataclass
 class Planned:
-    """Rows that Spark can make. The frame lacks the columns of types that Spark cannot read."""
+    """Describes rows that Spark can compute. The frame lacks the columns of types that Spark cannot read."""
 
     frame: Frame
     schema: pa.Schema
@@ -74,7 +74,7 @@ class Spark:
             return open_session(self._connection, self._context.timezone)
 
     def read(self, rows: Rows, where: str, numbered: bool = False) -> Planned:
-        """With `numbered`, each row's position is its last column."""
+        """Plan a read of the rows. With `numbered`, each row's position is the last column."""
         with Session() as session:
             types = dict(zip(rows.names, _shown_empty("given", rows.schema, session), strict=True))
         stored = rows.select([name for name in rows.names if is_stored(types[name])])
@@ -102,7 +102,7 @@ class Spark:
             return self._translated(query, inputs, session, step.label)
 
     def query(self, query: str, inputs: Mapping[str, Planned], where: str) -> Rows:
-        """The rows of a query in DuckDB's SQL."""
+        """Return the rows of a query in DuckDB's SQL."""
         with Session(timezone=self._context.timezone) as session, spark_errors(where):
             return self.write(self._translated(query, inputs, session, where), where)
 
@@ -114,7 +114,7 @@ class Spark:
             return self.write_frame(frame, step.label)
 
     def whole(self, given: Planned, name: str) -> Frame:
-        """With every column, for code that is not ours."""
+        """Return a frame with every column, for the user's own code."""
         stored = set(given.frame.columns)
         for field in given.schema:
             if field.name not in stored and field.type != pa.null():
@@ -144,7 +144,7 @@ class Spark:
             session.show(name, Rows.of(pivot.sample(tree, given.schema, values)))
             tree = parse(pivot.as_select(tree, given.schema.names, values, session))
         bound = session.db.sql(query)
-        relation = Queries(Oracle(session.db)).query(tree, relations)
+        relation = Queries(TypeResolver(session.db)).query(tree, relations)
         for name, ours, theirs in zip(bound.columns, relation.types, bound.types, strict=True):
             if spark_type(ours) != spark_type(theirs):
                 raise UnsupportedError(f'the type of the column "{name}"', f"Cast it to {theirs}.")
@@ -177,7 +177,7 @@ def _shown_empty(name: str, schema: pa.Schema, session: Session) -> list[Type]:
 
 
 def _position(rows: Rows, files: int) -> str:
-    """Of a row in what Spark wrote, whose parts all differ in name."""
+    """Return SQL for a row's position in what Spark wrote, whose parts all differ in name."""
     if files == 1:
         return "_metadata.row_index"
     starts = accumulate((pq.read_metadata(path).num_rows for path in rows.parquet), initial=0)

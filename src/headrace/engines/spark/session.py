@@ -19,7 +19,7 @@ from headrace.model.connection import Connection
 from headrace.model.errors import PipelineError, StepError, needs_extra
 
 Frame = Any
-"""A Spark DataFrame."""
+"""Is a Spark DataFrame."""
 
 _WORKER_WAIT_SECONDS = 120
 _LOGGING = Path(__file__).with_name("log4j2.properties")
@@ -63,7 +63,7 @@ def is_local(connection: Connection | None) -> bool:
 
 
 def open_session(connection: Connection | None, timezone: str) -> Any:
-    """A session with settings and views of its own."""
+    """Open a session with settings and views of its own."""
     # Rows go through Parquet, never through pandas.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     with needs_extra("spark", 'engine="spark"'):
@@ -128,7 +128,7 @@ def _master(connection: Connection | None) -> str:
 
 
 def _require_listening(addresses: str, what: str) -> None:
-    """Spark would try for minutes, and then blame something else."""
+    """Raise if nothing listens at the addresses. Spark would try for minutes, and then blame something else."""
     for address in addresses.split(","):
         host, _, port = address.rpartition(":")
         with suppress(OSError, ValueError), socket.create_connection((host, int(port)), 10):
@@ -183,7 +183,7 @@ def _start(settings: dict[str, str], local: bool) -> Any:
 
 
 def _wait_for_worker(driver: _Driver) -> None:
-    """A job with no executor waits for ever."""
+    """Wait for an executor, since a job without one waits for ever."""
     session, deadline = driver.session, time.monotonic() + _WORKER_WAIT_SECONDS
     if session.conf.get("spark.dynamicAllocation.enabled", "false") == "true":
         return

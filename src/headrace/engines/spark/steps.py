@@ -1,4 +1,4 @@
-"""The nodes of steps on Spark. A query that only the next Spark step reads becomes part of that step's job."""
+"""Defines the nodes of steps on Spark. A query that only the next Spark step reads becomes part of that step's job."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -62,7 +62,7 @@ class SparkPythonNode(PythonNode):
             return run_python(self.step, frames, self.context, job.spark)
 
 
-def find_offenders(step: CheckStep, context: Context, query: str, inputs: Mapping[str, Rows]) -> Rows:
+def find_failing_rows(step: CheckStep, context: Context, query: str, inputs: Mapping[str, Rows]) -> Rows:
     """Run a check's query on Spark."""
     spark = _spark(context)
     planned = {
@@ -107,7 +107,7 @@ def _needed(node: Node[Step], inputs: Inputs) -> list[Step]:
 
 
 class _Job:
-    """One Spark job: a step, and the queries that are fused with it."""
+    """Runs one Spark job: a step, and the queries that are fused with it."""
 
     def __init__(self, node: Node[Step], inputs: Inputs) -> None:
         self._graph, self._inputs, self._timezone = node.graph, inputs, node.context.timezone

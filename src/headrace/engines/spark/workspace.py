@@ -1,4 +1,4 @@
-"""The folder in the lake through which one run's rows go to Spark and come back."""
+"""Manages the folder in the lake through which one run's rows go to Spark and come back."""
 
 import os
 import re
@@ -37,10 +37,10 @@ class Workspace:
             self._all = lake(context) / "_headrace/spark"
         self._own = self._all / f"{int(time.time())}-{os.urandom(6).hex()}"
         self._urls: dict[Path, str] = {}
-        """Where Spark finds the local files that are copies."""
+        """Says where Spark finds the local files that are copies."""
 
     def close(self) -> None:
-        """Removes its files, and those of runs that were killed long ago."""
+        """Remove its files, and those of runs that were killed long ago."""
         expired = time.time() - _KILLED_RUNS_KEPT_SECONDS
         with self._all as root, suppress(HeadraceError):
             for info in list(root.files.walk(root.path)):
@@ -52,7 +52,9 @@ class Workspace:
                         shutil.rmtree((root / run).path, ignore_errors=True)
 
     def files(self, rows: Rows) -> list[str]:
-        """Parquet that holds the rows, as Spark names it: where it lies already, if the workers can read that."""
+        """Return Spark's names for Parquet files that hold the rows: where they lie already, if the workers can read
+        that.
+        """
         paths: Sequence[Path] = rows.parquet
         if not paths or not all(_READABLE_NAME.fullmatch(path.name) for path in paths):
             paths = [write_persisted(rows, self._context.scratch())]
@@ -65,7 +67,7 @@ class Workspace:
         return [re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", url) for url in urls]
 
     def write(self, frame: Frame, schema: pa.Schema | None, where: str) -> Rows:
-        """Spark's own types are taken where there is no `schema`."""
+        """Write a frame and return its rows. Spark's own types are taken where there is no `schema`."""
         folder, counter = self._own / str(next(self._numbers)), None
         if not self._is_local:
             frame, counter = _counted(frame)

@@ -10,13 +10,13 @@ from headrace.engines.spark.sql.functions import AGGREGATES, WINDOWS
 from headrace.engines.spark.sql.operators import truth
 from headrace.engines.spark.sql.syntax import Node, function_name, written
 from headrace.engines.spark.sql.types import UnsupportedError, scale
-from headrace.engines.spark.sql.values import Oracle, Value, built, require_comparable, slots
+from headrace.engines.spark.sql.values import TypeResolver, Value, built, require_comparable, slots
 
 Compile = Callable[[Node], Value]
 _TAKES_NO_FRAME = ("row_number", "rank", "dense_rank", "lag", "lead")
 
 
-def aggregate(node: Node, value: Compile, oracle: Oracle) -> Value:
+def aggregate(node: Node, value: Compile, resolver: TypeResolver) -> Value:
     window, node = (node, node.this) if isinstance(node, exp.Window) else (None, node)
     only, node = (node.expression.this, node.this) if isinstance(node, exp.Filter) else (None, node)
     name, given = function_name(node), node.expressions
@@ -29,15 +29,15 @@ def aggregate(node: Node, value: Compile, oracle: Oracle) -> Value:
 
     arguments = list(map(value, given))
     template = matching(name, (AGGREGATES | WINDOWS)[name], arguments)
-    type_ = oracle.type_of(f"{name}({slots(len(arguments))}) over ()", arguments)
+    type_ = resolver.type_of(f"{name}({slots(len(arguments))}) over ()", arguments)
     if distinct:
         require_comparable(arguments, "DISTINCT")
     if len(arguments) > 1:  # lag and lead
         arguments[1] = Value(constant_text(name, arguments[1]), arguments[1].type)
-        arguments[2:] = [oracle.cast(default, type_) for default in arguments[2:]]
+        arguments[2:] = [resolver.cast(default, type_) for default in arguments[2:]]
     if only:  # Each allowed aggregate skips NULLs.
         arguments = [
-            built("IF({1}, {0}, NULL)", arguments[0].type, [arguments[0], truth(value(only), oracle)])
+            built("IF({1}, {0}, NULL)", arguments[0].type, [arguments[0], truth(value(only), resolver)])
         ]
     over, keys = _over(window, name, value) if window else ("", [])
     power = 10 ** scale(arguments[0].type) if arguments else 1

@@ -16,21 +16,21 @@ from headrace.engines.spark.sql.types import (
     UnsupportedError,
     text_literal,
 )
-from headrace.engines.spark.sql.values import Oracle, Value, built, require_comparable, slots
+from headrace.engines.spark.sql.values import TypeResolver, Value, built, require_comparable, slots
 
-_Mended = tuple[str, Sequence[Value]]
+_Translated = tuple[str, Sequence[Value]]
 _LOCAL, _DAY = "CAST({0} AS TIMESTAMP_NTZ)", "CAST({0} AS DATE)"
 _SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 _STRFTIME = {"%Y": "year", "%m": "month", "%d": "day", "%H": "hour", "%M": "minute", "%S": "second"}
 
 
-def call(name: str, arguments: Sequence[Value], oracle: Oracle) -> Value:
+def call(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> Value:
     written = f"{name}({slots(len(arguments))})"
-    if folded := oracle.folded(written, arguments):
+    if folded := resolver.folded(written, arguments):
         return folded
-    type_ = oracle.type_of(written, arguments)
+    type_ = resolver.type_of(written, arguments)
     if name in SPECIAL:
-        template, arguments = SPECIAL[name](name, arguments, oracle)
+        template, arguments = SPECIAL[name](name, arguments, resolver)
     else:
         template = matching(name, SCALARS[name], arguments)
     return built(template, type_, arguments)
@@ -64,24 +64,24 @@ def _as_template(text: str) -> str:
     return text_literal(text).replace("{", "{{").replace("}", "}}")
 
 
-def _coalesce(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
-    return f"coalesce({slots(len(arguments))})", oracle.alike(arguments)
+def _coalesce(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
+    return f"coalesce({slots(len(arguments))})", resolver.alike(arguments)
 
 
-def _compared(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
+def _compared(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
     require_comparable(arguments, name)
     if name == "nullif":
-        return "IF({1} = {2}, NULL, {0})", [arguments[0], *oracle.alike(arguments)]
-    return f"{name}({slots(len(arguments))}, NULL)", oracle.alike(arguments)
+        return "IF({1} = {2}, NULL, {0})", [arguments[0], *resolver.alike(arguments)]
+    return f"{name}({slots(len(arguments))}, NULL)", resolver.alike(arguments)
 
 
-def _concat(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
-    texts = [oracle.cast(value, oracle.constant("''").type) for value in arguments]
+def _concat(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
+    texts = [resolver.cast(value, resolver.constant("''").type) for value in arguments]
     separator = "'', " if name == "concat" else ""
     return f"concat_ws({separator}{slots(len(texts))})", texts
 
 
-def _round(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
+def _round(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
     if len(arguments) == 1:
         return matching(name, SCALARS[name], arguments), arguments
     digits = constant_text(name, arguments[1])
@@ -98,13 +98,13 @@ def _round(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
     raise _refused(name, arguments)
 
 
-def _split_part(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
+def _split_part(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
     if not constant_text(name, arguments[1]) or constant_text(name, arguments[2]) == "0":
         raise _refused(name, arguments)
     return matching(name, {"SSI": "split_part({0}, {1}, {2})"}, arguments), arguments
 
 
-def _regexp(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
+def _regexp(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
     pattern = _as_template(java_regex(constant_text(name, arguments[1])))
     if name == "regexp_matches":
         return matching(name, {"SS": f"regexp_like({{0}}, {pattern})"}, arguments), arguments
@@ -122,14 +122,14 @@ def _unit(name: str, arguments: Sequence[Value]) -> str:
     return ALIASES.get(unit, unit)
 
 
-def _date_part(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
+def _date_part(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
     if (unit := _unit(name, arguments)) not in DATE_PARTS:
         raise _refused(name, arguments)
     return DATE_PARTS[unit], arguments[1:]
 
 
-def _date_trunc(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
-    """Spark's own takes a zoneless time for a local one, and moves it when the clocks change."""
+def _date_trunc(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
+    """Compile date_trunc. Spark's own takes a zoneless time for a local one, and moves it when the clocks change."""
     unit, is_instant = _unit(name, arguments), arguments[1].kind == INSTANT
     if unit in _SECONDS:
         if is_instant:
@@ -144,8 +144,8 @@ def _date_trunc(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mende
     return TO_INSTANT.format(local) if is_instant else local, arguments[1:]
 
 
-def _date_diff(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
-    """DuckDB counts the boundaries that are crossed."""
+def _date_diff(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
+    """Compile date_diff, which in DuckDB counts the boundaries that are crossed."""
     years = "(year({1}) - year({0}))"
     templates = {
         "day": "datediff(CAST({1} AS DATE), CAST({0} AS DATE))",
@@ -154,10 +154,10 @@ def _date_diff(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended
     }
     if (unit := _unit(name, arguments)) not in templates:
         raise _refused(name, arguments)
-    return templates[unit], oracle.alike(arguments[1:])
+    return templates[unit], resolver.alike(arguments[1:])
 
 
-def _strftime(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
+def _strftime(name: str, arguments: Sequence[Value], resolver: TypeResolver) -> _Translated:
     pieces = re.findall(r"%.?|[^%]+", constant_text(name, arguments[1]), re.DOTALL)
     if arguments[0].kind not in TIMES or arguments[1].kind != TEXT:
         raise _refused(name, arguments)
@@ -172,7 +172,7 @@ def _strftime(name: str, arguments: Sequence[Value], oracle: Oracle) -> _Mended:
     return f"IF({{0}} IS NULL, NULL, concat({', '.join(parts)}))", arguments
 
 
-SPECIAL: dict[str, Callable[[str, Sequence[Value], Oracle], _Mended]] = {
+SPECIAL: dict[str, Callable[[str, Sequence[Value], TypeResolver], _Translated]] = {
     "coalesce": _coalesce,
     "nullif": _compared,
     "greatest": _compared,

@@ -1,4 +1,4 @@
-"""The casts that are allowed: what must be done to a value, {0}, before Spark casts it."""
+"""Defines the casts that are allowed: what must be done to a value, {0}, before Spark casts it."""
 
 from headrace.engines.spark.sql.types import (
     INTEGER,
@@ -41,7 +41,7 @@ def stop(value: str, problem: str) -> str:
 
 
 def rounded(value: str) -> str:
-    """A double to a whole one, with halves away from zero."""
+    """Return SQL that rounds a double to a whole one, with halves away from zero."""
     return f"IF(abs({value} - rint({value})) = 0.5D, {value} + signum({value}) * 0.5D, rint({value}))"
 
 

@@ -1,4 +1,4 @@
-"""The functions that are allowed, by the kinds of their arguments. The differential tests run every line."""
+"""Defines the functions that are allowed, by the kinds of their arguments. The differential tests run every line."""
 
 import re
 
@@ -6,7 +6,7 @@ from headrace.engines.spark.sql.casts import rounded, stop
 from headrace.engines.spark.sql.types import UnsupportedError, text_literal
 
 Signatures = dict[str, str]
-"""From a pattern over the arguments' kinds, to Spark SQL with {0}, {1}... for them."""
+"""Maps a pattern over the arguments' kinds to Spark SQL with {0}, {1}... for them."""
 
 # DuckDB maps one letter to one letter. Spark looks at its neighbours, and may give several.
 LOWER = "lower(translate({0}, 'İΣ', 'iσ'))"
@@ -102,7 +102,7 @@ _REGEX_PIECE = re.compile(rf"(?:{_LITERAL}|{_CLASS})(?:{_REPEAT})?|\((?:\?:)?|\)
 
 
 def java_regex(pattern: str) -> str:
-    """Takes only the syntax that RE2 and Java read alike."""
+    """Translate a pattern for Java, accepting only the syntax that RE2 and Java read alike."""
     pieces = _REGEX_PIECE.findall(pattern)
     if "".join(pieces) != pattern:
         raise UnsupportedError(

@@ -16,7 +16,7 @@ from headrace.engines.spark.sql.types import (
     backticked,
     kind,
 )
-from headrace.engines.spark.sql.values import Oracle, Value, built, require_comparable, slots
+from headrace.engines.spark.sql.values import TypeResolver, Value, built, require_comparable, slots
 
 COMPARISONS: dict[type, str] = {
     exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=",
@@ -40,29 +40,31 @@ _INTERVALS = {
 }  # fmt: skip
 
 
-def same(template: str, operands: Sequence[Value], oracle: Oracle) -> Value:
-    """For what both engines write alike."""
-    return oracle.folded(template, operands) or built(template, oracle.type_of(template, operands), operands)
+def same(template: str, operands: Sequence[Value], resolver: TypeResolver) -> Value:
+    """Compile an operator that both engines write alike."""
+    return resolver.folded(template, operands) or built(
+        template, resolver.type_of(template, operands), operands
+    )
 
 
-def compare(template: str, operands: Sequence[Value], oracle: Oracle) -> Value:
+def compare(template: str, operands: Sequence[Value], resolver: TypeResolver) -> Value:
     require_comparable(operands, "a comparison")
-    return oracle.folded(template, operands) or same(template, oracle.alike(operands), oracle)
+    return resolver.folded(template, operands) or same(template, resolver.alike(operands), resolver)
 
 
-def among(operands: Sequence[Value], oracle: Oracle) -> Value:
-    return compare(f"{{0}} IN ({slots(len(operands), 1)})", operands, oracle)
+def among(operands: Sequence[Value], resolver: TypeResolver) -> Value:
+    return compare(f"{{0}} IN ({slots(len(operands), 1)})", operands, resolver)
 
 
-def truth(value: Value, oracle: Oracle) -> Value:
-    return value if value.kind == BOOLEAN else oracle.cast(value, oracle.constant("true").type)
+def truth(value: Value, resolver: TypeResolver) -> Value:
+    return value if value.kind == BOOLEAN else resolver.cast(value, resolver.constant("true").type)
 
 
-def arithmetic(symbol: str, operands: Sequence[Value], oracle: Oracle) -> Value:
+def arithmetic(symbol: str, operands: Sequence[Value], resolver: TypeResolver) -> Value:
     written = f"{{0}} {symbol} {{1}}"
-    if folded := oracle.folded(written, operands):
+    if folded := resolver.folded(written, operands):
         return folded
-    type_, pair = oracle.type_of(written, operands), "".join(value.kind for value in operands)
+    type_, pair = resolver.type_of(written, operands), "".join(value.kind for value in operands)
     if (pair, symbol) in (("DI", "+"), ("DI", "-")):
         return built(f"date_add({{0}}, CAST({symbol}{{1}} AS INT))", type_, operands)
     if (pair, symbol) == ("DD", "-"):
@@ -71,52 +73,56 @@ def arithmetic(symbol: str, operands: Sequence[Value], oracle: Oracle) -> Value:
     if kind(type_) not in kinds or set(pair) - set("INFf0"):
         raise UnsupportedError(written.format(*(value.type for value in operands)))
     if kind(type_) != DECIMAL:
-        operands = [oracle.cast(value, type_) for value in operands]
+        operands = [resolver.cast(value, type_) for value in operands]
     return built(template, type_, operands)
 
 
-def shifted(value: Value, symbol: str, amount: Value, unit: str, oracle: Oracle) -> Value:
-    """A time, plus or minus an interval."""
+def shifted(value: Value, symbol: str, amount: Value, unit: str, resolver: TypeResolver) -> Value:
+    """Compile a time plus or minus an interval."""
     unit = unit.lower().removesuffix("s")
     if unit not in _INTERVALS or not (amount.text or "").removeprefix("-").isdigit():
         raise UnsupportedError("an INTERVAL that is not a constant, whole number of one unit")
     written = f"{{0}} {symbol} INTERVAL '{amount.text} {unit}'"
-    if folded := oracle.folded(written, [value]):
+    if folded := resolver.folded(written, [value]):
         return folded
     factor, base = _INTERVALS[unit]
     count, type_ = (
         int(amount.text or 0) * factor * (-1 if symbol == "-" else 1),
-        oracle.type_of(written, [value]),
+        resolver.type_of(written, [value]),
     )
     if value.kind not in TIMES or (value.kind == INSTANT and base != "SECOND"):
         fix = "Cast it to DATE or TIMESTAMP first, or count in hours."
         raise UnsupportedError(f"{value.type} {symbol} an INTERVAL of {unit}s", fix)
     if value.kind == INSTANT:
         return built(f"timestamp_micros(unix_micros({{0}}) + {count * 10**6})", type_, [value])
-    start = oracle.cast(value, type_) if value.kind == DATE else value
+    start = resolver.cast(value, type_) if value.kind == DATE else value
     return built(f"{{0}} + INTERVAL '{count}' {base}", type_, [start])
 
 
-def joined_text(operands: Sequence[Value], oracle: Oracle) -> Value:
-    return same("{0} || {1}", [oracle.cast(value, oracle.constant("''").type) for value in operands], oracle)
+def joined_text(operands: Sequence[Value], resolver: TypeResolver) -> Value:
+    return same(
+        "{0} || {1}", [resolver.cast(value, resolver.constant("''").type) for value in operands], resolver
+    )
 
 
-def like(operands: Sequence[Value], ignores_case: bool, oracle: Oracle) -> Value:
+def like(operands: Sequence[Value], ignores_case: bool, resolver: TypeResolver) -> Value:
     written = "{0} ILIKE {1}" if ignores_case else "{0} LIKE {1}"
     text, pattern = (LOWER.format(slot) if ignores_case else slot for slot in ("{0}", "{1}"))
     # A backslash is Spark's escape, and an ordinary character to DuckDB.
     template = rf"{text} LIKE replace({pattern}, '\\', '\\\\')"
-    return oracle.folded(written, operands) or built(template, oracle.type_of(written, operands), operands)
+    return resolver.folded(written, operands) or built(
+        template, resolver.type_of(written, operands), operands
+    )
 
 
-def element(container: Value, key: Value, oracle: Oracle) -> Value:
+def element(container: Value, key: Value, resolver: TypeResolver) -> Value:
     if container.kind == "R" and key.kind == "S" and key.text is not None:
         return member(container, key.text)
-    type_ = oracle.type_of("{0}[{1}]", [container, key])
+    type_ = resolver.type_of("{0}[{1}]", [container, key])
     if container.kind + key.kind == "LI":
         return built("try_element_at({0}, CAST(nullif({1}, 0) AS INT))", type_, [container, key])
     if container.kind == "M" and key.kind == kind(key_type := container.type.children[0][1]) in "SID":
-        return built("try_element_at({0}, {1})", type_, [container, oracle.cast(key, key_type)])
+        return built("try_element_at({0}, {1})", type_, [container, resolver.cast(key, key_type)])
     raise UnsupportedError(f"{container.type}[{key.type}]")
 
 

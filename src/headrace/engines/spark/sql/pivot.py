@@ -1,4 +1,4 @@
-"""A dynamic PIVOT, as a plain query. Only the values that become columns leave Spark."""
+"""Rewrites a dynamic PIVOT as a plain query. Only the values that become columns leave Spark."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ def values_query(pivot: Node) -> str:
 
 
 def sample(pivot: Node, schema: pa.Schema, values: pa.ChunkedArray) -> pa.Table:
-    """Stands in for the input, so that DuckDB's own PIVOT names the columns."""
+    """Build a small substitute for the input, so that DuckDB's own PIVOT names the columns."""
     name = pivot.expressions[0].name.lower()
     if len(values) > MOST_VALUES:
         raise UnsupportedError(f"a PIVOT into more than {MOST_VALUES:,} columns")
@@ -32,7 +32,7 @@ def sample(pivot: Node, schema: pa.Schema, values: pa.ChunkedArray) -> pa.Table:
 
 
 def as_select(pivot: Node, names: Sequence[str], values: pa.ChunkedArray, session: Session) -> str:
-    """`names` are the input's columns."""
+    """Rewrite the pivot as a SELECT. `names` are the input's columns."""
     if type_name(values.type) not in ("VARCHAR", "DATE", "BOOLEAN") and not pa.types.is_integer(values.type):
         raise UnsupportedError(f"a PIVOT on {type_name(values.type)}")
     column, used = written(pivot.expressions[0]), [*pivot.expressions, *pivot.args["using"]]

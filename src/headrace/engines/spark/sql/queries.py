@@ -11,12 +11,12 @@ from headrace.engines.spark.sql.operators import compare
 from headrace.engines.spark.sql.scope import Columns, Relation, Scope, find
 from headrace.engines.spark.sql.syntax import Node, written
 from headrace.engines.spark.sql.types import LIST, UnsupportedError, spark_type
-from headrace.engines.spark.sql.values import Oracle, Value, built, require_comparable
+from headrace.engines.spark.sql.values import TypeResolver, Value, built, require_comparable
 
 
 class Queries:
-    def __init__(self, oracle: Oracle) -> None:
-        self._oracle, self._numbers = oracle, count()
+    def __init__(self, resolver: TypeResolver) -> None:
+        self._resolver, self._numbers = resolver, count()
 
     def query(self, node: Node, relations: dict[str, Relation], outer: Scope | None = None) -> Relation:
         relations, defined = dict(relations), []
@@ -38,12 +38,12 @@ class Queries:
         return f"t{next(self._numbers)}"
 
     def _expressions(self, scope: Scope) -> Expressions:
-        return Expressions(scope, self._oracle, partial(self.query, relations=scope.relations, outer=scope))
+        return Expressions(scope, self._resolver, partial(self.query, relations=scope.relations, outer=scope))
 
     def _set_operation(self, node: Node, scope: Scope) -> Relation:
         sides = [self.query(side, scope.relations, scope.outer) for side in (node.this, node.expression)]
         pairs = zip(*(side.columns("side") for side in sides), strict=True)
-        values = [self._oracle.alike([left, right]) for (_, left), (_, right) in pairs]
+        values = [self._resolver.alike([left, right]) for (_, left), (_, right) in pairs]
         if node.args.get("distinct") or not isinstance(node, exp.Union):
             require_comparable([pair[0] for pair in values], node.key.upper())
         left, right = (
@@ -132,10 +132,10 @@ class Queries:
         for name in join.args.get("using") or ():
             own, other = find(left, name.name), find(right, name.name)
             assert own and other
-            tests.append(compare("{0} = {1}", [own, other], self._oracle).sql)
+            tests.append(compare("{0} = {1}", [own, other], self._resolver).sql)
             merged = other if join.side == "RIGHT" else own
             if join.side == "FULL":
-                both = self._oracle.alike([own, other])
+                both = self._resolver.alike([own, other])
                 merged = built("coalesce({0}, {1})", both[0].type, both)
             scope.columns = [(n, merged if v is own else v) for n, v in scope.columns if v is not other]
         how = join.side

@@ -1,4 +1,4 @@
-"""What the names in a query stand for. Spark gets names of our own, so its rules for them never apply."""
+"""Resolves the names in a query. Spark gets generated names, so its rules for them never apply."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,7 +11,7 @@ Columns = list[tuple[str, Value]]
 
 
 class Relation(NamedTuple):
-    """Spark knows its columns as c0, c1 and so on."""
+    """Describes a compiled relation. Spark knows its columns as c0, c1 and so on."""
 
     sql: str
     names: list[str]
@@ -26,20 +26,20 @@ class Relation(NamedTuple):
 
 @dataclass
 class Scope:
-    """One SELECT. Keys are in lower case."""
+    """Holds the names visible in one SELECT. Keys are in lower case."""
 
     relations: dict[str, Relation]
-    """Steps, and what WITH defines."""
+    """Holds steps, and what WITH defines."""
     outer: "Scope | None" = None
     source: str = ""
-    """The FROM clause so far, in Spark SQL."""
+    """Holds the FROM clause so far, in Spark SQL."""
     tables: dict[str, Columns] = field(default_factory=dict)
     spark_aliases: list[str] = field(default_factory=list)
     columns: Columns = field(default_factory=list)
-    """What a star gives."""
+    """Holds the columns that a star gives."""
     aliases: dict[str, list[Node]] = field(default_factory=dict)
     after_grouping: bool = False
-    """In HAVING, QUALIFY and ORDER BY, where DuckDB may take an alias before a column."""
+    """Is true in HAVING, QUALIFY and ORDER BY, where DuckDB may take an alias before a column."""
     unnested: tuple[str, Value] | None = None
 
 

@@ -14,7 +14,7 @@ from headrace.engines.spark.sql.types import UnsupportedError
 from headrace.model.sql_tokens import tokens
 
 Node = Any
-"""A node of sqlglot's tree."""
+"""Is a node of sqlglot's tree."""
 
 FUNCTIONS = {*SCALARS, *SPECIAL, *AGGREGATES, *WINDOWS, "unnest"}
 _ENDING = "with_ order limit offset"
@@ -59,7 +59,7 @@ NODES: dict[type, str] = (
 
 
 class _AsWritten(DuckDB):
-    """sqlglot would fold functions that differ in their edge cases into one node."""
+    """Parses functions as written. sqlglot would fold functions that differ in their edge cases into one node."""
 
     class Parser(DuckDBParser):
         FUNCTIONS: ClassVar[dict[str, Any]] = {}
@@ -81,7 +81,9 @@ def parse(sql: str) -> Node:
 
 
 def _with_literals_enclosed(sql: str) -> str:
-    """sqlglot would apply the `::date` of `TIMESTAMPTZ '...'::date` to the text, and the type after that."""
+    """Put typed literals in brackets. sqlglot would apply the `::date` of `TIMESTAMPTZ '...'::date` to the text, and
+    the type after that.
+    """
     found = list(tokens(sql))
     parts = [token.text for token in found]
     places = [place for place, token in enumerate(found) if token.kind != "space"]

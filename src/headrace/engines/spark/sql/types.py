@@ -1,9 +1,9 @@
-"""DuckDB's types, as Spark spells them."""
+"""Maps DuckDB's types to Spark's."""
 
 from typing import Any
 
 Type = Any
-"""A DuckDB type."""
+"""Is a DuckDB type."""
 
 # A letter for each kind of type, for the tables of casts and functions.
 INTEGER, DECIMAL, DOUBLE, TEXT, BOOLEAN, DATE, TIMESTAMP, INSTANT, LIST, MAP, STRUCT, NULL = "INFSBDTZLMR0"
@@ -30,7 +30,7 @@ _COMPOUND = {"decimal": DECIMAL, "list": LIST, "map": MAP, "struct": STRUCT}
 
 
 class UnsupportedError(Exception):
-    """Spark is not known to give DuckDB's answer for `what`."""
+    """Signals that Spark is not known to give DuckDB's answer for `what`."""
 
     def __init__(self, what: str, fix: str = "") -> None:
         self.what, self.fix = what, fix
@@ -54,7 +54,7 @@ def spark_type(type_: Type) -> str:
 
 
 def is_stored(type_: Type) -> bool:
-    """Whether Spark can read such a column from Parquet."""
+    """Say whether Spark can read such a column from Parquet."""
     try:
         return spark_type(type_) != "VOID"
     except UnsupportedError:

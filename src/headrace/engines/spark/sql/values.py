@@ -1,4 +1,4 @@
-"""A compiled expression. DuckDB itself says what type each has, and works out the constant ones."""
+"""Represents compiled expressions. DuckDB itself says what type each has, and works out the constant ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -27,9 +27,9 @@ class Value:
     sql: str
     type: Type
     constant: str = ""
-    """Its DuckDB SQL, if it is the same for all rows."""
+    """Holds its DuckDB SQL, if it is the same for all rows."""
     text: str | None = None
-    """A constant's value."""
+    """Holds a constant's value."""
     aggregated: bool = False
     windowed: bool = False
 
@@ -39,7 +39,7 @@ class Value:
 
 
 def built(template: str, type_: Type, parts: Sequence[Value]) -> Value:
-    """`template` is Spark SQL with {0}, {1}... for the parts."""
+    """Build a value from `template`, which is Spark SQL with {0}, {1}... for the parts."""
     sql = f"CAST({template.format(*(part.sql for part in parts))} AS {spark_type(type_)})"
     if len(sql) > _MOST_CHARACTERS:  # Mending repeats operands, so nesting multiplies them.
         raise UnsupportedError("an expression that is nested this deeply", "Split it over two steps.")
@@ -61,8 +61,8 @@ def require_comparable(values: Sequence[Value], use: str) -> None:
             raise UnsupportedError(f"{use} on {value.type}")
 
 
-class Oracle:
-    """Its `template`s are DuckDB SQL with {0}, {1}... for the parts."""
+class TypeResolver:
+    """Asks DuckDB for types and constant values. Its `template`s are DuckDB SQL with {0}, {1}... for the parts."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
         self._db = db
@@ -110,6 +110,6 @@ class Oracle:
         return built(before_cast(value.type, type_), type_, [value])
 
     def alike(self, values: Sequence[Value]) -> list[Value]:
-        """All in the type that DuckDB would bring them to."""
+        """Cast all values to the type that DuckDB would bring them to."""
         type_ = self.type_of(f"coalesce({slots(len(values))})", values)
         return [self.cast(value, type_) for value in values]
