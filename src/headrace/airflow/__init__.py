@@ -1,1 +1,1 @@
-"""Pipelines as Airflow DAGs. The only package that imports Airflow, and only in the modules that need it."""
+"""Runs pipelines as Airflow DAGs. It is the only package that imports Airflow, and only in the modules that need it."""

@@ -13,7 +13,7 @@ from headrace.model.graph import Graph
 from headrace.model.pipeline_spec import PipelineSpec
 
 SENDS_OWN_ALERT = "sends_own_alert"
-"""The XCom of a task that lived to report its failure."""
+"""Names the XCom of a task that lived to report its failure."""
 _NO_CAUSE = (
     "The task left no error. It was killed, as for lack of memory, lost its worker or was marked failed."
 )
@@ -21,7 +21,7 @@ _RUNS_SEARCHED = 20
 
 
 def alert_from_task(pipeline: PipelineSpec, context: Any) -> None:
-    """A task's failure callback, which Airflow calls after the last try only."""
+    """Send the alert for a failed task. Airflow calls this failure callback after the last try only."""
     task, error = context["task"], context.get("exception")
     if task.sends_own_alert:
         from headrace.runtime.alerts import cause_of
@@ -30,7 +30,10 @@ def alert_from_task(pipeline: PipelineSpec, context: Any) -> None:
 
 
 def alert_for_dead_tasks(pipeline: PipelineSpec, task_ids: list[str], context: Any) -> None:
-    """The DAG's failure callback. Airflow calls no callback of a task whose process was killed."""
+    """Send the alert for killed tasks, from the DAG's failure callback.
+
+    Airflow calls no callback of a task whose process was killed.
+    """
     if "ti" not in context:
         return
     dag_run, asker = context["dag_run"], context["ti"]
@@ -50,7 +53,9 @@ def _alert(pipeline: PipelineSpec, dag_run: Any, task_id: str, cause: str) -> No
 
 
 def deadline_alert(graph: Graph) -> DeadlineAlert:
-    """From when the run was queued: manual and asset-triggered runs may have no logical date."""
+    """Build a deadline that counts from when the run was queued: manual and asset-triggered runs may have no logical
+    date.
+    """
     pipeline = graph.pipeline
     assert pipeline.deadline
     settings = {
@@ -67,7 +72,7 @@ def deadline_alert(graph: Graph) -> DeadlineAlert:
 
 
 async def send_deadline_alert(context: dict[str, Any], **settings: Any) -> None:
-    """Runs in the triggerer, which has the pipeline's settings but not its file."""
+    """Send the alert for a late run. This runs in the triggerer, which has the pipeline's settings but not its file."""
     if context["dag_run"]["state"] in ("queued", "running"):
         await asyncio.to_thread(_send_deadline_alert, context["dag_run"], **settings)
 

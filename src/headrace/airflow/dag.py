@@ -127,7 +127,7 @@ def _add_alerts(dag: Any, graph: Graph, task_ids: list[str]) -> None:
 
 
 def _module_frames() -> list[Any]:
-    """The modules that are being imported, innermost first."""
+    """Return the frames of the modules that are being imported, innermost first."""
     frames, frame = [], sys._getframe().f_back
     while frame:
         if frame.f_code.co_name == "<module>" or not frame.f_back:
@@ -137,7 +137,10 @@ def _module_frames() -> list[Any]:
 
 
 def _is_imported_by_another_dag_file() -> bool:
-    """A file imports a pipeline to be scheduled on its outputs. The DAG still belongs to its own file."""
+    """Say whether another DAG file is importing this one, to be scheduled on its outputs.
+
+    The DAG still belongs to its own file.
+    """
     return any(
         frame.f_globals.get("__name__", "").startswith(_DAG_FILE_MODULES) for frame in _module_frames()[1:]
     )

@@ -1,4 +1,4 @@
-"""The dashboard as a tab on a DAG's page. Every task loads the plugin, so the web app is made on first use."""
+"""Shows the dashboard as a tab on a DAG's page. Every task loads the plugin, so the web app is made on first use."""
 
 from functools import cache
 from typing import Any
@@ -57,7 +57,7 @@ def _app() -> Any:
 
 
 def _pipelines_of(dag_id: str) -> list[str]:
-    """Known by its tasks' outputs: a DAG may have another name than its pipeline, or hold several."""
+    """Find a DAG's pipelines by its tasks' outputs: a DAG may have another name than its pipeline, or hold several."""
     from airflow.models.asset import AssetModel, TaskOutletAssetReference
     from airflow.models.dag import DagTag
     from airflow.utils.session import create_session

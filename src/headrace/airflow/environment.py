@@ -1,4 +1,4 @@
-"""Connections and variables inside Airflow."""
+"""Looks up connections and variables inside Airflow."""
 
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class AirflowEnvironment:
         return PipelineError(f'The {noun} "{name}" is not defined in Airflow.', fix)
 
     def _mask_in_task_log(self) -> None:
-        """Our own messages are clean already. This covers what a Python step prints."""
+        """Have Airflow mask secrets in what a Python step prints. Headrace's own messages are redacted already."""
         for secret in set(known_secrets()) - self._masked:
             mask_secret(secret)
             self._masked.add(secret)

@@ -24,7 +24,7 @@ _SCHEMES = {"mongo": "mongodb"}
 
 
 def lineage(graph: Graph, steps: list[Step], results: list[StepResult], run: RunContext) -> Any:
-    """A target's task names all the sources behind it: the steps between are not datasets."""
+    """Return a task's lineage. A target's task names all the sources behind it: the steps between are not datasets."""
     parts = dict.fromkeys(part for step in steps for part in graph.lineage(step))
     inputs = [InputDataset(*name) for step in parts if (name := _dataset(_source_of(step), run))]
     written = {result.name: (result.inserted or 0) + (result.updated or 0) for result in results}
@@ -54,7 +54,7 @@ def _targets_of(step: Step) -> Sequence[object]:
 
 
 def _dataset(place: object, run: RunContext) -> tuple[str, str] | None:
-    """The namespace and the name of what has a `table` or a `url`."""
+    """Return the namespace and the name of what has a `table` or a `url`."""
     conn, table, url = (getattr(place, option, None) for option in ("conn", "table", "url"))
     with suppress(HeadraceError):  # The task itself reports what is wrong with it.
         if conn and table:

@@ -1,4 +1,4 @@
-"""The tasks: one step, or a whole pipeline. What is heavy is imported only when a task runs."""
+"""Defines the tasks: one step, or a whole pipeline. What is heavy is imported only when a task runs."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,10 @@ _COUNTS = ("read", "inserted", "updated", "deleted")
 
 
 def output_asset(name: str) -> Asset:
-    """For "pipeline.step". Not named after the target, which only connections can tell, at run time."""
+    """Return the asset for "pipeline.step".
+
+    It is not named after the target, which only connections can tell, at run time.
+    """
     return Asset(name=name, uri=f"headrace://{name.replace('.', '/')}", group="headrace")
 
 
@@ -74,7 +77,7 @@ class _Operator(BaseOperator):
         return values
 
     def _publish(self, context: Any, values: RunValues) -> None:
-        """Sends an event for each output with news. Skips the task if it has none."""
+        """Send an event for each output that changed, or skip the task if none did."""
         # An earlier try may have committed and then died before Airflow heard of it.
         news = ("done", "unchanged") if context["ti"].try_number > 1 else ("done",)
         for result in self._results:
@@ -90,7 +93,10 @@ class _Operator(BaseOperator):
             raise AirflowSkipException("Nothing new.")
 
     def _decisive(self) -> list["StepResult"]:
-        """A source that was read is no news when all that it feeds was up to date."""
+        """Return the results that decide whether anything changed.
+
+        A source that was read does not count when all that it feeds was up to date.
+        """
         read = {step.name for step in self.steps if self.graph.readers(step)}
         return [result for result in self._results if result.name not in read] or self._results
 
@@ -110,7 +116,7 @@ class _Operator(BaseOperator):
 
 
 class StepOperator(_Operator):
-    """One step, or the loads of one transaction. Its inputs and its rows are kept in the lake."""
+    """Runs one step, or the loads of one transaction. Its inputs and its rows are kept in the lake."""
 
     def __init__(self, *, graph: Graph, step: Step, **options: Any) -> None:
         super().__init__(graph=graph, steps=graph.together(step), **options)
@@ -123,7 +129,7 @@ class StepOperator(_Operator):
 
 
 class PipelineOperator(_Operator):
-    """Every step, streamed in one process."""
+    """Runs every step, streamed in one process."""
 
     custom_operator_name = "pipeline"
 

@@ -1,4 +1,4 @@
-"""A command with an `image`, as a KubernetesPodOperator whose files travel through the lake."""
+"""Runs a command that has an `image` as a KubernetesPodOperator, whose files travel through the lake."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -38,7 +38,10 @@ _STORE = (
 
 
 class _WithPods:
-    """The Airflow of `headrace up` has no cluster, and runs the program as `headrace run` does."""
+    """Runs commands as pods.
+
+    The Airflow of `headrace up` has no cluster, and runs the program as `headrace run` does.
+    """
 
     def _run(self, run: "RunContext") -> list["StepResult"]:
         from headrace.engines.command import image_runner
@@ -175,7 +178,7 @@ def _transfer_resources(program: Any, amounts: Mapping[str, str]) -> Any:
 
 
 def _transfer_settings(step: CommandStep, exchange: "Location") -> dict[str, str]:
-    """rclone's remote `lake`. It logs in as the pod, so the spec holds no secret."""
+    """Return the settings of rclone's remote `lake`. It logs in as the pod, so the spec holds no secret."""
     if exchange.url.startswith("gs://"):
         settings: dict[str, Any] = {"type": "gcs", "bucket_policy_only": "true"}
     elif exchange.url.startswith("s3://"):
@@ -192,5 +195,5 @@ def _transfer_settings(step: CommandStep, exchange: "Location") -> dict[str, str
 
 
 def _as_written(texts: list[str]) -> list[str]:
-    """Kubernetes fills in $(NAME), and takes $$ for one dollar sign."""
+    """Escape dollar signs. Kubernetes fills in $(NAME), and takes $$ for one dollar sign."""
     return [text.replace("$", "$$") for text in texts]

@@ -1,4 +1,4 @@
-"""What Airflow's provider manager asks of a package."""
+"""Defines what Airflow's provider manager asks of a package."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A DAG run's window and `$now`, taken only from what never changes when a task is retried or cleared."""
+"""Derives a DAG run's window and `$now`, only from what never changes when a task is retried or cleared."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -10,12 +10,15 @@ from headrace.model.schedule import Window, zone
 
 
 def plain(moment: datetime) -> datetime:
-    """Airflow's times are pendulum's, whose arithmetic differs."""
+    """Convert to a standard datetime. Airflow's times are pendulum's, whose arithmetic differs."""
     return datetime.fromisoformat(moment.isoformat()).astimezone(UTC)
 
 
 def run_id(pipeline: str, dag_id: str, dag_run_id: str) -> str:
-    """Two DAGs with one schedule have the same run ids, and may hold the same pipeline as a task group."""
+    """Return a run id that includes the DAG.
+
+    Two DAGs with one schedule have the same run ids, and may hold the same pipeline as a task group.
+    """
     return dag_run_id if dag_id == pipeline else f"{dag_id}.{dag_run_id}"
 
 
@@ -34,7 +37,10 @@ def values_of(pipeline: PipelineSpec, dag_run: Any) -> RunValues:
 
 
 def _tick(pipeline: PipelineSpec, moment: datetime) -> datetime:
-    """When clocks go back, Airflow fires a set hour in its second pass. Our windows end at the first."""
+    """Return the schedule's tick for an Airflow time.
+
+    When clocks go back, Airflow fires a set hour in its second pass, and our windows end at the first.
+    """
     if not pipeline.schedule or pipeline.schedule.at_or_before(moment) == moment:
         return moment
     first_pass = moment.astimezone(zone(pipeline.timezone)).replace(fold=0).astimezone(UTC)
@@ -42,7 +48,7 @@ def _tick(pipeline: PipelineSpec, moment: datetime) -> datetime:
 
 
 def window_note(values: RunValues) -> dict[str, str]:
-    """What an asset event says of its window, for the run that it starts."""
+    """Return what an asset event says of its window, for the run that it starts."""
     if not values.has_window:
         return {}
     return {"window_start": values.start.isoformat(), "window_end": values.end.isoformat()}

@@ -1,4 +1,4 @@
-"""The timetable for `schedule=timedelta(...)`. Airflow's own counts from 1970 in UTC, whatever the zone."""
+"""Defines the timetable for `schedule=timedelta(...)`. Airflow's own counts from 1970 in UTC, whatever the zone."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any

@@ -1,4 +1,7 @@
-"""The `headrace` command. Exit status: 0 done or nothing new, 1 the run failed, 2 the pipeline or call is wrong."""
+"""Implements the `headrace` command.
+
+Exit status: 0 done or nothing new, 1 the run failed, 2 the pipeline or call is wrong.
+"""
 
 from importlib import import_module
 from typing import Any

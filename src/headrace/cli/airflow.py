@@ -1,4 +1,4 @@
-"""headrace airflow"""
+"""Implements `headrace airflow`."""
 
 import os
 

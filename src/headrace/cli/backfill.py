@@ -1,4 +1,4 @@
-"""headrace backfill"""
+"""Implements `headrace backfill`."""
 
 import json
 import sys

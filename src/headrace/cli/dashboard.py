@@ -1,4 +1,4 @@
-"""headrace dashboard"""
+"""Implements `headrace dashboard`."""
 
 import re
 from contextlib import suppress

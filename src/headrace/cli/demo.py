@@ -1,4 +1,4 @@
-"""headrace demo"""
+"""Implements `headrace demo`."""
 
 import shlex
 from contextlib import chdir

@@ -1,4 +1,4 @@
-"""headrace doctor"""
+"""Implements `headrace doctor`."""
 
 import sys
 

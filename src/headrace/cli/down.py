@@ -1,4 +1,4 @@
-"""headrace down"""
+"""Implements `headrace down`."""
 
 import click
 

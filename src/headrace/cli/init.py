@@ -1,4 +1,4 @@
-"""headrace init"""
+"""Implements `headrace init`."""
 
 import shlex
 from pathlib import Path
@@ -31,7 +31,7 @@ def command(folder: Path) -> None:
 
 
 def make_project(folder: Path, template: Path, dotenv: str = _DOTENV) -> list[Path]:
-    """Copies the template's files that are missing, and returns their names."""
+    """Copy the template's files that are missing, and return their names."""
     contents = {
         path.relative_to(template): path.read_bytes()
         for path in sorted(template.rglob("*"))

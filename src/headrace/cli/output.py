@@ -1,4 +1,4 @@
-"""What the commands print: tables, errors and the log."""
+"""Prints the commands' tables, errors and log."""
 
 import logging
 import sys
@@ -20,7 +20,7 @@ _COLOURS = {"done": "green", "failed": "red", "killed": "red", "blocked": "yello
 
 
 def say(text: str) -> None:
-    """To standard error, over any progress line."""
+    """Print to standard error, over any progress line."""
     click.echo((CLEAR_PROGRESS if sys.stderr.isatty() else "") + text, err=True)
 
 
@@ -34,7 +34,7 @@ class _ToTerminal(logging.Handler):
 
 
 def with_log(command: Command) -> Command:
-    """Shows Headrace's log while the command runs, and adds --verbose."""
+    """Show Headrace's log while the command runs, and add --verbose."""
 
     def start(ctx: click.Context, _: click.Parameter, verbose: bool) -> None:
         handler = _ToTerminal()
@@ -71,7 +71,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], null: st
 
 
 class Count(str):
-    """A number with its thousands marked, set to the right."""
+    """Marks a number to be shown right-aligned, with thousands separators."""
 
     @classmethod
     def of(cls, count: int | None) -> "Count":

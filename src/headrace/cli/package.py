@@ -1,4 +1,4 @@
-"""headrace package"""
+"""Implements `headrace package`."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""headrace plan"""
+"""Implements `headrace plan`."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""The command's own process, which it may set up for a quick start."""
+"""Sets up the command's own process for a quick start."""
 
 import gc
 import os
@@ -12,7 +12,7 @@ from headrace.model.pipeline_spec import PipelineSpec
 
 @dataclass
 class _Absent:
-    """An import hook by which these libraries are not installed."""
+    """Hides libraries from the import system, as if they were not installed."""
 
     names: set[str]
 
@@ -22,10 +22,10 @@ class _Absent:
 
 
 class OwnProcess:
-    """The command has one unless it was called from Python."""
+    """Marks that the command has its own process, as it does unless it was called from Python."""
 
     def __enter__(self) -> "OwnProcess":
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Tidy up as for Ctrl-C.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
         # Most objects are modules that live to the end: looking through them costs a small run a tenth of its time.
         gc.set_threshold(250_000)
         return self
@@ -34,7 +34,7 @@ class OwnProcess:
         gc.freeze()
 
     def prepare_for(self, pipelines: Iterable[PipelineSpec]) -> None:
-        """Where no step is the user's own code, starts pyarrow as the base install has it.
+        """Start pyarrow as the base install has it, if no step is the user's own code.
 
         If they are installed, it spends 60 ms on importing NumPy, and may spend 200 ms on pandas.
         """

@@ -1,4 +1,4 @@
-"""headrace query"""
+"""Implements `headrace query`."""
 
 import re
 import shutil
@@ -67,7 +67,7 @@ def show_query(sql: str, conn: str, context: Context, format_: str = "table", li
 
 
 def _numbered(names: list[str]) -> list[str]:
-    """A join may give one name twice."""
+    """Number repeated column names, since a join may give one name twice."""
     folded = [name.lower() for name in names]
     return [
         f"{name}:{seen}" if (seen := folded[:index].count(name.lower())) else name

@@ -1,4 +1,4 @@
-"""headrace rejects"""
+"""Implements `headrace rejects`."""
 
 import sys
 from contextlib import redirect_stdout

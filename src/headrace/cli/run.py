@@ -1,4 +1,4 @@
-"""headrace run"""
+"""Implements `headrace run`."""
 
 import json
 import sys

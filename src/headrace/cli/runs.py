@@ -1,4 +1,4 @@
-"""headrace runs"""
+"""Implements `headrace runs`."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""headrace up"""
+"""Implements `headrace up`."""
 
 import os
 import signal
@@ -40,7 +40,10 @@ def command(port: int | None, detach: bool) -> None:
 
 
 def _fork() -> int:
-    """Only the child returns, with the pipe that lets the parent exit. Until then they share the terminal."""
+    """Fork, and return in the child only, with the pipe that lets the parent exit.
+
+    Until then they share the terminal.
+    """
     waiting, release = os.pipe()
     child = os.fork()
     if not child:

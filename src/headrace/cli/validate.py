@@ -1,4 +1,4 @@
-"""headrace validate"""
+"""Implements `headrace validate`."""
 
 import sys
 from collections.abc import Iterator
@@ -67,7 +67,10 @@ def _problems(pipeline: PipelineSpec, everything: list[PipelineSpec]) -> Iterato
 
 
 def _refused_by_airflow(project: Path, only: Path | None, already_wrong: set[Path | None]) -> dict[Path, str]:
-    """Importing Airflow takes seconds, so it is asked only when some file is meant for it."""
+    """Return Airflow's import errors.
+
+    Importing Airflow takes seconds, so it is asked only when some file is meant for it.
+    """
     files = {only} if only else set((project / "dags").rglob("*.py"))
     if not any(b"airflow" in file.read_bytes() for file in files - already_wrong if file):
         return {}

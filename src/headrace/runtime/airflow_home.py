@@ -1,4 +1,4 @@
-"""The local Airflow's folder, and the connections and variables kept in it, read without importing Airflow."""
+"""Reads the local Airflow's folder, and the connections and variables kept in it, without importing Airflow."""
 
 import json
 import os
@@ -13,7 +13,7 @@ LOCAL_MARK = "HEADRACE_LOCAL_AIRFLOW"
 
 
 def is_local_airflow() -> bool:
-    """Whether this process belongs to the Airflow of `headrace up`."""
+    """Say whether this process belongs to the Airflow of `headrace up`."""
     return LOCAL_MARK in os.environ
 
 

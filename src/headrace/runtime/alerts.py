@@ -54,7 +54,7 @@ def alert_failure(pipeline: PipelineSpec, context: Context, causes: Mapping[str,
 def alert_late(
     pipeline: PipelineSpec, context: Context, unfinished: Mapping[str, str | None], link: str
 ) -> None:
-    """`unfinished` has each step's last error, if it has had one."""
+    """Send the alert for a late run. `unfinished` has each step's last error, if it has had one."""
     summary = f"The run has not finished within its deadline of {pipeline.deadline}."
     summary += f" Still to finish: {listed(unfinished, most=20)}." if unfinished else ""
     log.warning("%s: %s", pipeline.name, summary)
@@ -63,7 +63,10 @@ def alert_late(
 
 
 def _send(pipeline: PipelineSpec, context: Context, title: str, paragraphs: list[str], link: str) -> None:
-    """An alert that cannot be sent hides neither the run's own error nor the other alerts."""
+    """Send an alert to each recipient.
+
+    One that cannot be sent hides neither the run's own error nor the other alerts.
+    """
     text = redact("\n\n".join([*paragraphs, f"Run: {context.values.id}\nDetails: {link}"]))
     for recipients in pipeline.alert:
         try:
@@ -75,7 +78,7 @@ def _send(pipeline: PipelineSpec, context: Context, title: str, paragraphs: list
 
 
 def alert_problems(pipeline: PipelineSpec) -> Iterator[HeadraceError]:
-    """What would otherwise be found out only when an alert is due."""
+    """Yield the problems that would otherwise be found only when an alert is due."""
     with RunContext(pipeline, dry=True) as context:
         for recipients in pipeline.alert:
             try:
@@ -86,7 +89,7 @@ def alert_problems(pipeline: PipelineSpec) -> Iterator[HeadraceError]:
 
 
 def _is_mail(recipients: str) -> bool:
-    """Else they are a #channel, or a Slack connection."""
+    """Say whether the recipients are mail addresses, and not a #channel or a Slack connection."""
     return "@" in recipients and "://" not in recipients
 
 

@@ -30,7 +30,7 @@ _USE_THE_WINDOW = (
 
 
 class Backfill:
-    """It keeps no state of its own, so that starting it again goes on where it stopped."""
+    """Runs a period's windows. It keeps no state of its own, so that starting it again goes on where it stopped."""
 
     def __init__(
         self, pipeline: PipelineSpec, start: str | date, end: When = None, again: bool = False

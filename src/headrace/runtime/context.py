@@ -1,4 +1,4 @@
-"""A run's values, connections, variables and temporary space."""
+"""Provides a run's values, connections, variables and temporary space."""
 
 import json
 import os
@@ -62,7 +62,7 @@ def run_values(
 
 
 class RunContext:
-    """The `Context` that steps are given. Use it in a `with` block."""
+    """Implements the `Context` that steps are given. Use it in a `with` block."""
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class RunContext:
         self.full, self.dry, self.takeover, self.embedded = full, dry, takeover, self.environment.embedded
         self.pool, self.cancelled = ConnectionPool(), threading.Event()
         self._lookup = threading.RLock()
-        """Airflow answers one lookup at a time."""
+        """Serialises lookups, since Airflow answers one at a time."""
         self.rows_seen = 0
         self._shared: dict[object, Any] = {}
         self._closing = ExitStack()
@@ -165,5 +165,5 @@ class RunContext:
 
 
 def project_context() -> RunContext:
-    """For commands that work on the project around the current folder, and on no pipeline."""
+    """Return a context for commands that work on the project around the current folder, and on no pipeline."""
     return RunContext(PipelineSpec("project"), dry=True)

@@ -1,4 +1,4 @@
-"""Which of a pipeline's windows are done, by the records that every run leaves, Airflow's too."""
+"""Works out which of a pipeline's windows are done, from the records that every run leaves, Airflow's too."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,12 +21,12 @@ from headrace.state.history import KEPT_RUNS, recent_runs
 from headrace.stores.registry import open_store
 
 GAP_WINDOWS = 1000
-"""How far back gaps are looked for."""
+"""Says how far back gaps are looked for."""
 
 
 class Coverage(NamedTuple):
     steps: list[Step]
-    """Those whose effect depends on the window."""
+    """Holds the steps whose effect depends on the window."""
     done: set[Window]
 
 
@@ -37,7 +37,7 @@ class Gap(NamedTuple):
 
 
 def coverage(graph: Graph, windows: Sequence[Window]) -> Coverage:
-    """A window is done when every step that depends on it is."""
+    """Find the windows that are done. A window is done when every step that depends on it is."""
     with RunContext(graph.pipeline, dry=True) as context:
         recorded: dict[Step, set[Window]] = {}
         unrecorded = []
@@ -63,7 +63,7 @@ def coverage(graph: Graph, windows: Sequence[Window]) -> Coverage:
 
 
 def gaps(pipeline: PipelineSpec) -> list[Gap]:
-    """Runs of ended windows that are not done, since the pipeline's start or else its first done window."""
+    """Return the runs of ended windows that are not done, since the pipeline's start or else its first done window."""
     if not pipeline.schedule:
         return []
     windows = [pipeline.schedule.last_window(datetime.now(UTC))]
@@ -90,14 +90,14 @@ def _has_effect(step: Step, graph: Graph) -> bool:
 
 
 def _asks_for_run(step: Step, graph: Graph) -> bool:
-    """Only running such a Python step tells whether it looks at the window."""
+    """Say whether a Python step takes `run`. Only running such a step tells whether it looks at the window."""
     return any(
         isinstance(part, PythonStep) and RUN_PARAMETER in part.parameters for part in graph.lineage(step)
     )
 
 
 def _during(windows: Sequence[Window], context: RunContext) -> Iterator[Window]:
-    """Gives the context each window in turn, for the names that have templates."""
+    """Set the context to each window in order, for the names that have templates."""
     local = zone(context.timezone)
     for window in windows:
         start, end = (edge.astimezone(local) for edge in window)
@@ -108,7 +108,9 @@ def _during(windows: Sequence[Window], context: RunContext) -> Iterator[Window]:
 def _loaded(
     step: LoadStep, graph: Graph, windows: Sequence[Window], context: RunContext
 ) -> set[Window] | None:
-    """None if its last run showed that it does not depend on the window."""
+    """Return the windows that a load has committed, or None if its last run showed that it does not depend on the
+    window.
+    """
     targets: dict[tuple[str, ...], list[Window]] = {}
     for window in _during(windows, context):
         targets.setdefault(tuple(context.render([step.conn, step.table])), []).append(window)
@@ -147,7 +149,7 @@ def _exported(
 
 
 def _succeeded(pipeline: PipelineSpec, context: RunContext) -> dict[Window, set[str]]:
-    """For each window in the history, the steps that have run to their end."""
+    """Map each window in the history to the steps that have run to their end."""
     ran: dict[Window, set[str]] = {}
     for run in recent_runs(context, pipeline.name, KEPT_RUNS):
         start, end, started = (datetime.fromisoformat(run[name]) for name in ("start", "end", "started"))

@@ -1,4 +1,4 @@
-"""What the dashboard answers, for `headrace dashboard` and for the tab in Airflow. It runs no pipeline file."""
+"""Answers requests for `headrace dashboard` and for the tab in Airflow. It runs no pipeline file."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -49,7 +49,7 @@ NOT_FOUND = Answer("There is no such page.", status=404)
 def answer(
     path: str, query: Mapping[str, str], pipelines: Sequence[str], context: RunContext, refresh: int
 ) -> Answer:
-    """`pipelines` are all that this visitor may see, and `refresh` is in seconds."""
+    """Answer one request. `pipelines` are all that this visitor may see, and `refresh` is in seconds."""
     if not path:
         return Answer(asset("dashboard.html"), "text/html")
     if path in _ASSETS:

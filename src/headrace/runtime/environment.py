@@ -1,4 +1,4 @@
-"""Where connections and variables come from."""
+"""Looks up connections and variables."""
 
 import os
 from pathlib import Path
@@ -15,18 +15,18 @@ CONNECTION_PREFIX, VARIABLE_PREFIX = "AIRFLOW_CONN_", "AIRFLOW_VAR_"
 
 class Environment(Protocol):
     embedded: bool
-    """Whether this machine keeps the project's state, so that `warehouse` and `lake` have defaults."""
+    """Says whether this machine keeps the project's state, so that `warehouse` and `lake` have defaults."""
 
     def connection(self, name: str) -> Connection | None: ...
 
     def variable(self, name: str) -> str | None: ...
 
     def missing(self, prefix: str, name: str) -> PipelineError:
-        """The error for a connection or a variable, told apart by `prefix`, that is not defined."""
+        """Return the error for a connection or a variable, told apart by `prefix`, that is not defined."""
 
 
 class LocalEnvironment:
-    """The process's environment, then the project's `.env`, then what was made in the local Airflow."""
+    """Looks in the process's environment, then the project's `.env`, then what was made in the local Airflow."""
 
     embedded = True
 

@@ -1,4 +1,4 @@
-"""Rows that a test gives in place of a step's."""
+"""Reads the rows that a test gives in place of a step's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ from headrace.stores.duckdb.session import arrow_type
 
 
 def fixture_rows(step: Step, fixture: Any, graph: Graph, context: Context) -> Rows:
-    """With the types that the source's real rows would have."""
+    """Return a fixture's rows, with the types that the source's real rows would have."""
     where = f'given "{step.name}"'
     table = collect(batches_of(fixture, where), context.scratch(), where).table()
     columns = {name: table[name].combine_chunks() for name in table.column_names}

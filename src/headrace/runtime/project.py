@@ -1,4 +1,4 @@
-"""The project folder, and the pipelines in it."""
+"""Finds the project folder, and the pipelines in it."""
 
 import os
 import sys
@@ -15,7 +15,9 @@ _import_folders: list[str] = []
 
 
 def project_of(file: Path | None = None) -> Path:
-    """The folder above the `dags` folder that holds `file`; else the nearest project around the current folder."""
+    """Return the folder above the `dags` folder that holds `file`; else the nearest project around the current
+    folder.
+    """
     if chosen := os.environ.get("HEADRACE_PROJECT"):
         return Path(chosen).absolute()
     for folder in file.parents if file else ():
@@ -38,7 +40,7 @@ def protect_state(project: Path, create: bool) -> None:
 
 
 def pipeline_files(project: Path) -> list[Path]:
-    """Files that never mention Headrace are plain DAGs or helpers, and are not run."""
+    """List the pipeline files. Files that never mention Headrace are plain DAGs or helpers, and are not run."""
     dags = project / "dags"
     if not dags.is_dir():
         raise PipelineError(
@@ -49,7 +51,7 @@ def pipeline_files(project: Path) -> list[Path]:
 
 
 def _import_from(project: Path) -> None:
-    """In place of any project loaded before, whose modules may have the same names."""
+    """Make the project importable, in place of any project loaded before, whose modules may have the same names."""
     folders = [str(project / "dags"), str(project / "plugins")]
     if _import_folders and _import_folders != folders:
         inside = tuple(f"{folder}/" for folder in _import_folders)
@@ -63,7 +65,7 @@ def _import_from(project: Path) -> None:
 
 
 def load_file(path: Path) -> list[PipelineSpec]:
-    """Runs a pipeline file, with the same folders to import from as Airflow gives it."""
+    """Run a pipeline file, with the same folders to import from as Airflow gives it."""
     path = path.absolute()
     project = project_of(path)
     shown = str(path).removeprefix(f"{project}/")
@@ -89,7 +91,7 @@ def load_file(path: Path) -> list[PipelineSpec]:
 
 
 def find_pipelines(target: str) -> list[PipelineSpec]:
-    """The pipeline of that name, or those in that file."""
+    """Return the pipeline of that name, or those in that file."""
     if target.endswith(".py"):
         path = next((path for path in (Path(target), project_of() / target) if path.is_file()), None)
         if path is None:

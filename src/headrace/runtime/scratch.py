@@ -1,4 +1,4 @@
-"""A run's temporary folders, which go away even if it is killed."""
+"""Manages a run's temporary folders, which go away even if it is killed."""
 
 import fcntl
 import os
@@ -29,7 +29,7 @@ class Scratch:
     def close(self) -> None:
         if self._root:
             shutil.rmtree(self._root, ignore_errors=True)
-            os.close(self._held)
+            os.close(self._lock_descriptor)
             self._root = None
 
     def _open(self) -> Path:
@@ -38,8 +38,8 @@ class Scratch:
             _remove_if_abandoned(left)
         root = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=self._parent))
         # The system drops the lock when the process ends, however it ends.
-        self._held = os.open(root, os.O_RDONLY)
-        fcntl.flock(self._held, fcntl.LOCK_EX)
+        self._lock_descriptor = os.open(root, os.O_RDONLY)
+        fcntl.flock(self._lock_descriptor, fcntl.LOCK_EX)
         (root / "held").touch()
         return root
 

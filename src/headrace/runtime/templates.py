@@ -1,4 +1,4 @@
-"""Airflow-style templates."""
+"""Renders Airflow-style templates."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _NO_DEFAULT: Any = object()
 
 
 class _Lookup:
-    """`var.value.name`, `var.value["name"]` and `var.value.get("name", default)`."""
+    """Supports `var.value.name`, `var.value["name"]` and `var.value.get("name", default)`."""
 
     def __init__(self, find: Callable[[str], Any], require: Callable[[str], Any]) -> None:
         self._find, self._require = find, require
@@ -59,7 +59,7 @@ def _jinja() -> SandboxedEnvironment:
 
 
 def render_text(text: str, context: Context, extra_names: dict[str, Any]) -> str:
-    """What a template gives is never read as a template again."""
+    """Fill the templates in a text. What a template gives is never read as a template again."""
     names = _names(context) | extra_names
     try:
         return _jinja().from_string(text).render(names)

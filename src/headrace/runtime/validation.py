@@ -20,9 +20,9 @@ _HAVE_NAMES_OF_THEIR_OWN = ("rename", "to", "holds")
 
 
 def problems(pipeline: PipelineSpec, others: list[PipelineSpec]) -> Iterator[HeadraceError]:
-    """`others` are all the project's pipelines."""
-    if pipeline.schedule and (suspicion := pipeline.schedule.suspicion()):
-        yield PipelineError(f"schedule: {suspicion[0]}", suspicion[1])
+    """Yield a pipeline's problems. `others` are all the project's pipelines."""
+    if pipeline.schedule and (likely_mistake := pipeline.schedule.likely_mistake()):
+        yield PipelineError(f"schedule: {likely_mistake[0]}", likely_mistake[1])
     if twins := [other for other in others if other.name == pipeline.name and other is not pipeline]:
         yield PipelineError(f"{twins[0].file} declares a pipeline of the same name.", "Rename one of them.")
     outputs = [

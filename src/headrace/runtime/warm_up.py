@@ -1,4 +1,4 @@
-"""What a run does to be quicker, without any change to what it does."""
+"""Speeds up a run, without any change to what it does."""
 
 import gc
 import threading
@@ -16,7 +16,7 @@ _PLAIN_KINDS = (*_FILE_KINDS, "table", "tables", "sql", "check", "load")
 
 
 def plain_databases(pipeline: PipelineSpec, context: RunContext) -> set[str] | None:
-    """The kinds of database that it uses, if it only moves rows among files, DuckDB and PostgreSQL."""
+    """Return the kinds of database that it uses, if it only moves rows among files, DuckDB and PostgreSQL."""
     steps = pipeline.steps.values()
     if any(step.kind not in _PLAIN_KINDS or getattr(step, "engine", None) == "spark" for step in steps):
         return None
@@ -30,7 +30,10 @@ def plain_databases(pipeline: PipelineSpec, context: RunContext) -> set[str] | N
 
 @contextmanager
 def fewer_collections() -> Iterator[None]:
-    """Most new objects are modules or rows, and no garbage: Python would spend up to a fifth of a run on them."""
+    """Collect garbage less often.
+
+    Most new objects are modules or rows, and Python would spend up to a fifth of a run on them.
+    """
     before = gc.get_threshold()
     if raises := 0 < before[0] < _OBJECTS_A_COLLECTION:
         gc.set_threshold(_OBJECTS_A_COLLECTION)
@@ -43,8 +46,8 @@ def fewer_collections() -> Iterator[None]:
 
 @contextmanager
 def drivers_starting(databases: set[str]) -> Iterator[None]:
-    """Starts a driver in another thread, while this one hashes a file or waits for a server."""
-    if len(databases) > 1:  # First, or the two imports would take turns, and the server start late.
+    """Start a driver in another thread, while this one hashes a file or waits for a server."""
+    if len(databases) > 1:  # First, or the two imports would wait for each other, and the server start late.
         _start("postgres")
     starting = threading.Thread(target=_start, args=[min(databases, default="")])
     starting.start()

@@ -1,1 +1,1 @@
-"""What `headrace package` writes."""
+"""Builds what `headrace package` writes."""

@@ -22,7 +22,10 @@ _NOT_DEPLOYED = ("airflow", "all")
 
 
 def write_deployment(project: Path, pipelines: list[PipelineSpec], extras: list[str]) -> dict[Path, bool]:
-    """Each file, and whether it was written. Those that hold keys, or that people edit, are made only once."""
+    """Write the deploy folder, and return each file with whether it was written.
+
+    Those that hold keys, or that people edit, are made only once.
+    """
     folder = project / FOLDER
     folder.mkdir(exist_ok=True)
     for old in folder.glob("headrace-*.whl"):
@@ -77,7 +80,7 @@ def _keys() -> str:
 
 
 def _connections(project: Path, pipelines: list[PipelineSpec]) -> str:
-    """Names only: the values on this machine are seldom those of a server, and may be secret."""
+    """List the connections by name only: the values on this machine are seldom those of a server, and may be secret."""
     used = {conn for pipeline in pipelines for step in pipeline.steps.values() for conn in step.connections()}
     names = {
         CONNECTION_PREFIX + conn.upper()

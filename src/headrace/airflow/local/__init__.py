@@ -1,1 +1,1 @@
-"""The Airflow of `headrace up`. It runs Airflow's own components as processes, and imports none of them."""
+"""Runs the Airflow of `headrace up`. It starts Airflow's own components as processes, and imports none of them."""

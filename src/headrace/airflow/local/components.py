@@ -1,4 +1,4 @@
-"""Airflow's four components, each restarted when it dies."""
+"""Runs Airflow's four components, and restarts each when it dies."""
 
 import subprocess
 import time

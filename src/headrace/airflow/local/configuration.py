@@ -1,4 +1,4 @@
-"""The local Airflow's configuration, keys and environment."""
+"""Writes the local Airflow's configuration, keys and environment."""
 
 import base64
 import configparser
@@ -44,7 +44,7 @@ def airflow_version() -> str:
 
 
 def write_private(path: Path, text: str) -> None:
-    """Whole or not at all, and never readable by others, even for a moment."""
+    """Write a file atomically, so that others cannot read it even for a moment."""
     partial = path.with_name(f"{path.name}.{os.getpid()}")
     partial.touch(0o600)
     partial.write_text(text)
@@ -60,7 +60,10 @@ def password(home: AirflowHome) -> str:
 
 
 def configure(home: AirflowHome, port: int) -> None:
-    """Keys and the password are made once. They stay in files: every task could read them in the environment."""
+    """Write the configuration.
+
+    Keys and the password are made once. They stay in files: every task could read them in the environment.
+    """
     if not home.keys.exists():
         write_private(home.path / "passwords.json", json.dumps({USER: secrets.token_urlsafe(12)}))
         keys = {"fernet": new_fernet_key(), "jwt": secrets.token_hex(64), "api": secrets.token_hex(32)}
@@ -77,7 +80,7 @@ def configure(home: AirflowHome, port: int) -> None:
 
 
 def _fixed(home: AirflowHome, port: int, keys: dict[str, str]) -> dict[str, str]:
-    """What keeps it local and private, whatever the shell holds for some other Airflow."""
+    """Return the settings that keep it local and private, whatever the shell holds for some other Airflow."""
     return {
         "core.dags_folder": str(home.project / "dags"),
         "core.plugins_folder": str(home.project / "plugins"),
@@ -100,7 +103,10 @@ def _fixed(home: AirflowHome, port: int, keys: dict[str, str]) -> dict[str, str]
 
 
 def environment(home: AirflowHome) -> dict[str, str]:
-    """For Airflow's processes. Connections and variables in .env are left out: they are read when used."""
+    """Return the environment of Airflow's processes.
+
+    Connections and variables in .env are left out: they are read when used.
+    """
     dotenv = read_dotenv(home.project)
     values = {
         name: value

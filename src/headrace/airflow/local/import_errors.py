@@ -19,7 +19,7 @@ pathlib.Path(sys.argv[3]).write_text(json.dumps(DagBag(sys.argv[2]).import_error
 
 
 def import_errors(project: Path, under: Path) -> dict[Path, str]:
-    """By file, for `under`: the dags folder or one file."""
+    """Return the import errors by file, for `under`: the dags folder or one file."""
     dags = project / "dags"
     with tempfile.TemporaryDirectory() as home:
         answer = Path(home, "errors.json")

@@ -1,4 +1,4 @@
-"""What happens before the components start: the startup script, requirements.txt and the database."""
+"""Prepares for the components' start: runs the startup script, installs requirements.txt and migrates the database."""
 
 import json
 import subprocess
@@ -22,7 +22,7 @@ trap '"${_headrace[0]}" -I -c "${_headrace[1]}" "${_headrace[2]}"' EXIT
 
 
 def run_startup_script(home: AirflowHome, marks: dict[str, str]) -> None:
-    """Sources it, and keeps what it exports for Airflow's processes."""
+    """Source the startup script, and keep what it exports for Airflow's processes."""
     exported = home.path / "startup.json"
     exported.unlink(missing_ok=True)
     name = next((name for name in _STARTUP_SCRIPTS if (home.project / name).is_file()), None)
@@ -51,7 +51,10 @@ def run_startup_script(home: AirflowHome, marks: dict[str, str]) -> None:
 
 
 def install_requirements(home: AirflowHome) -> None:
-    """Into this Python environment, so that `headrace run` has them too. A conflict changes nothing."""
+    """Install requirements.txt into this Python environment, so that `headrace run` has it too.
+
+    A conflict changes nothing.
+    """
     if not (home.project / "requirements.txt").is_file():
         return
     with needs_extra("airflow", "Installing requirements.txt"):

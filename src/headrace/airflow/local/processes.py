@@ -19,7 +19,7 @@ def marks(instance: str, component: str) -> dict[str, str]:
 
 
 def end_processes(instance: str, component: str = "") -> None:
-    """Asks them to stop, and kills those that have not within the grace time."""
+    """Ask the processes to stop, and kill those that have not within the grace time."""
     deadline, asked = time.monotonic() + _GRACE_SECONDS, set[psutil.Process]()
     while living := [process for process in asked | _marked(f"{instance}/{component}") if _is_alive(process)]:
         for process in living:

@@ -30,7 +30,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def serve(home: AirflowHome, port: int | None, ready: Callable[[str], None]) -> None:
-    """Runs until it is signalled. Calls `ready` with the address once Airflow is healthy."""
+    """Run Airflow until a signal arrives. Calls `ready` with the address once Airflow is healthy."""
     with _lock(home) as lock:
         if not _take(lock):
             if port in (None, _state(home).get("port")) and _state(home).get("ready"):
@@ -84,7 +84,7 @@ def _start(home: AirflowHome, port: int, instance: str, settings: Any) -> list[C
 
 
 def _wait_until_healthy(api: httpx.Client, components: list[Component], began: datetime) -> None:
-    """Heartbeats from before `began` are those of the last start."""
+    """Wait until every component is healthy. Heartbeats from before `began` are those of the last start."""
     deadline = time.monotonic() + _START_SECONDS
     names = [component.name.replace("-", "_") for component in components[1:]]
     while time.monotonic() < deadline:
@@ -100,7 +100,7 @@ def _wait_until_healthy(api: httpx.Client, components: list[Component], began: d
 
 
 def stop(home: AirflowHome, reset: bool) -> bool:
-    """Returns whether it was running."""
+    """Stop Airflow, and return whether it was running."""
     if not home.path.is_dir():
         return False
     with _lock(home) as lock:
@@ -118,7 +118,7 @@ def stop(home: AirflowHome, reset: bool) -> bool:
 
 
 def ensure_set_up(home: AirflowHome) -> None:
-    """For Airflow's own commands, which also work while it is not running."""
+    """Set up the home for Airflow's own commands, which also work while it is not running."""
     with _lock(home) as lock:
         if _take(lock):
             _end_leftovers(home)
@@ -127,7 +127,7 @@ def ensure_set_up(home: AirflowHome) -> None:
 
 
 def _end_leftovers(home: AirflowHome) -> None:
-    """A supervisor that was killed outright leaves its components, and a pid that may be another's by now."""
+    """End the components that a killed supervisor left. Its recorded pid may be another process's by now."""
     state = _state(home)
     if "instance" in state:
         write_private(
@@ -176,7 +176,7 @@ def _require_free(port: int) -> None:
 
 
 def _stop_once(*_: object) -> None:
-    _ignore_signals()  # A second Ctrl-C must not cut the tidying short.
+    _ignore_signals()  # A second Ctrl-C must not cut the clean-up short.
     raise KeyboardInterrupt
 
 

@@ -1,4 +1,4 @@
-"""`airflow_settings.yaml`: connections, variables and pools, in the form that Astro's command line uses."""
+"""Applies `airflow_settings.yaml`: connections, variables and pools, in the form that Astro's command line uses."""
 
 import json
 import re
@@ -80,12 +80,14 @@ def read_settings(project: Path) -> Settings:
 
 
 class _Loader(yaml.SafeLoader):
-    """Every value stays as it is written: YAML would make the password 0123 the number 83, and NO false."""
+    """Keeps every value as it is written: YAML would make the password 0123 the number 83, and NO false."""
 
     yaml_implicit_resolvers = {"<": yaml.SafeLoader.yaml_implicit_resolvers["<"]}  # noqa: RUF012
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """But for an extra's flags and plain numbers: to Airflow's hooks, the text "false" is true."""
+        """Build a mapping, parsing only an extra's flags and plain numbers: to Airflow's hooks, the text "false" is
+        true.
+        """
         for key, extra in node.value:
             is_extra = key.value == "conn_extra" and isinstance(extra, yaml.MappingNode)
             for _, item in extra.value if is_extra else ():
@@ -118,7 +120,7 @@ def _mapping(value: Any, keys: list[str], where: str) -> Entry:
 
 
 def apply_settings(settings: Settings, api: httpx.Client) -> None:
-    """The file wins over what has the same name in Airflow, and removes nothing."""
+    """Send the settings to Airflow. The file wins over what has the same name there, and removes nothing."""
     for kind, entries in settings.items():
         for number, entry in enumerate(entries, 1):
             if not (answer := _store(kind, entry, api)).is_success:
