@@ -29,26 +29,29 @@ _STAGE_IN_THE_SESSION = ("postgres", "mysql")
 @dataclass
 class Changes(Samples):
     schema: list[dict[str, str | None]] = field(default_factory=list)
-    """Each has a `change` (create, add, widen or retype), a `column`, and its `old` and `new` types."""
+    """Lists the schema changes.
+
+    Each has a `change` (create, add, widen or retype), a `column`, and its `old` and `new` types.
+    """
 
 
 @dataclass
 class _Written:
-    """A table as earlier loads of the run would have left it."""
+    """Describes a table as earlier loads of the run would have left it."""
 
     copies: list[ScratchTable]
     rest: Selection | None
-    """The rows of the real table that it has besides those of the copies."""
+    """Holds the rows of the real table that it has besides those of the copies."""
     filled: bool
 
 
 @dataclass
 class DryRun:
-    """What a dry run's loads would have done so far."""
+    """Records what a dry run's loads would have done so far."""
 
     samples: int = 5
     changes: dict[str, Changes] = field(default_factory=dict)
-    """By the name of the load."""
+    """Holds the changes by the name of the load."""
     tables: dict[str, _Written] = field(default_factory=dict)
     ledgers: dict[str, dict[str, list[LedgerRow]]] = field(default_factory=dict)
 
@@ -71,7 +74,10 @@ def open_dry_run(loads: Sequence[Load]) -> Iterator[Store]:
 
 
 class _DryRunStore:
-    """The calls that a load makes of a store. It is not a subclass, so that no other call can reach the target."""
+    """Implements the calls that a load makes of a store.
+
+    It is not a subclass, so that no other call can reach the target.
+    """
 
     def __init__(self, target: Store, loads: Sequence[Load]) -> None:
         self._target, self._run = target, dry_run_of(target.context)
@@ -124,10 +130,10 @@ class _DryRunStore:
             return
         table, label = written.copies[-1].table, str(selection.table)
         schema = pa.schema((name, table[name].type) for name in selection.columns)
-        for part in self._held(table.name):
+        for part in self._existing_rows(table.name):
             yield from conform(as_columns_of(table, part, label), schema, label, "").batches()
 
-    def _held(self, name: TableName, where: str | None = None) -> Iterator[Rows]:
+    def _existing_rows(self, name: TableName, where: str | None = None) -> Iterator[Rows]:
         context, written = self.context, self._written(name)
         if real := written.rest if written else Selection(name, where=where):
             rows = collect(self._target.read(real), context.scratch(), str(name), context.progress)
@@ -175,7 +181,9 @@ class _DryRunStore:
         ):
             rest = Selection(name, where=f"NOT ({where})")
         copy = ScratchTable(change.table, self._target, load.step.label)
-        with copy.start(self._held(name, where) if filled and not only_adds else (), write.rows) as staged:
+        with copy.start(
+            self._existing_rows(name, where) if filled and not only_adds else (), write.rows
+        ) as staged:
             counts = copy.add_rows(write, staged, copy.remove_rows(write, staged))
             samples = copy.samples(staged, write.match, max(self._run.samples, 1))
             written = _Written([copy], rest, bool(rest) or copy.is_filled())
@@ -192,7 +200,10 @@ class _DryRunStore:
         return counts
 
     def _try_values(self, change: SchemaChange, rows: Rows, match: Match) -> None:
-        """Only the server knows all that it would refuse, such as text that is too long for its column."""
+        """Have the server validate the values.
+
+        Only it knows all that it would refuse, such as text that is too long for its column.
+        """
         name = change.table.name
         at = self._target.connection
         if at.kind == "mysql" and name.schema != at.schema and not self._target.tables(name.schema):

@@ -1,4 +1,4 @@
-"""Fits rows and a target to each other, without changing a value in either."""
+"""Evolves a target's schema and casts rows to it, without changing a value in either."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -22,11 +22,11 @@ from headrace.stores.shapes import Column, SchemaChange, Selection, Table, Table
 class SchemaEvolution:
     store: Store
     step: LoadStep
-    ours: bool
-    """Whether the table's columns may be changed."""
+    may_alter: bool
+    """Says whether the table's columns may be changed."""
 
     def fit(self, rows: Rows, name: TableName, table: Table | None) -> tuple[Rows, SchemaChange]:
-        """The rows in the target's spelling and types, and what must change in the target to take them."""
+        """Return the rows in the target's spelling and types, and what must change in the target to take them."""
         if table is None:
             change = SchemaChange(self._new_table(rows, name), create=True)
         else:
@@ -42,8 +42,8 @@ class SchemaEvolution:
         return conform(rows, schema, self.step.label, fix), change
 
     def _refuse_other_key(self, table: Table) -> None:
-        held = {name.lower() for name in table.key} - {"_id"}
-        if self.ours and held and not held >= {name.lower() for name in self.step.key}:
+        key = {name.lower() for name in table.key} - {"_id"}
+        if self.may_alter and key and not key >= {name.lower() for name in self.step.key}:
             raise DataError(
                 f"{self.step.label}: the key is {listed(self.step.key)}, and that of {table.name} is "
                 f"{listed(table.key)}.",
@@ -51,14 +51,14 @@ class SchemaEvolution:
             )
 
     def _new_table(self, rows: Rows, name: TableName) -> Table:
-        spelled = {given.lower(): given for given in rows.names}
+        by_lower_case = {given.lower(): given for given in rows.names}
         key = [*self.step.key, *([VALID_FROM] if self.step.mode == "history" else [])]
         required = {given.lower() for given in (*key, *self.step.not_null)}
         columns = [
             Column(field.name, self.store.storable(field.type), nullable=field.name.lower() not in required)
             for field in rows.schema
         ]
-        return Table(name, tuple(columns), tuple(spelled[given.lower()] for given in key))
+        return Table(name, tuple(columns), tuple(by_lower_case[given.lower()] for given in key))
 
     def _changes(self, rows: Rows, table: Table) -> SchemaChange:
         columns = {column.name: column for column in table.columns}
@@ -66,7 +66,7 @@ class SchemaEvolution:
         for field in rows.schema:
             wanted, column = self.store.storable(field.type), columns.get(field.name)
             if column is None:
-                if not self.ours:
+                if not self.may_alter:
                     raise DataError(
                         f'{self.step.label}: {table.name} has no column "{field.name}".',
                         "Headrace did not make that table. Add the column, leave it out of the step, or let the "
@@ -75,10 +75,10 @@ class SchemaEvolution:
                 added.append(Column(field.name, wanted))
             elif is_.is_null(field.type) or wanted == column.type:
                 continue
-            elif self.ours and self._untyped(table, column, wanted):
+            elif self.may_alter and self._untyped(table, column, wanted):
                 retyped.append(replace(column, type=wanted, native=""))
             elif (
-                self.ours
+                self.may_alter
                 and find_name(field.name, self.step.types)
                 and common_type(column.type, wanted) is None
             ):
@@ -92,7 +92,11 @@ class SchemaEvolution:
         columns |= {column.name: column for column in widened + retyped + added}
         after = replace(table, columns=tuple(columns.values()))
         return SchemaChange(
-            after, added=tuple(added), widened=tuple(widened), retyped=tuple(retyped), may_alter=self.ours
+            after,
+            added=tuple(added),
+            widened=tuple(widened),
+            retyped=tuple(retyped),
+            may_alter=self.may_alter,
         )
 
     def _untyped(self, table: Table, column: Column, wanted: pa.DataType) -> bool:
@@ -103,38 +107,44 @@ class SchemaEvolution:
         return common_type(column.type, wanted) is None and not self.store.has_values(table, column.name)
 
     def _wider_type(self, values: Rows, table: Table, column: Column) -> pa.DataType | None:
-        """None if the values fit the column as it is."""
+        """Return the type that a column must be widened to, or None if the values fit it as it is."""
         given = values.schema.types[0]
         wanted = self.store.storable(given)
         self._refuse_unknown_zone(wanted, table, column)
         if given == wanted == JSON and column.type == pa.string():
             self._refuse_quoted(values, table, column)
-        if (unfit := _first_unfit(values.batches(), column.type)) is None:
+        if (failure := _first_cast_error(values.batches(), column.type)) is None:
             return None
         wider = common_type(column.type, wanted)
         if wider is None and is_.is_nested(wanted) and is_.is_nested(column.type):
             wider = wanted  # It does if the parts that differ hold only NULLs.
         if wider == JSON and not is_.is_nested(column.type):
             wider = None
-        if self.ours and wider is not None:
+        if self.may_alter and wider is not None:
             wider = self.store.storable(wider)
-            held = self.store.read(Selection(table.name, columns=(column.name,)))
-            if _first_unfit(values.batches(), wider) is None and _first_unfit(held, wider) is None:
+            existing = self.store.read(Selection(table.name, columns=(column.name,)))
+            if (
+                _first_cast_error(values.batches(), wider) is None
+                and _first_cast_error(existing, wider) is None
+            ):
                 return wider
         if column.type == pa.string():
             fix = f'Keep it as text: columns={{"{column.name}": "VARCHAR"}} on its source, or a cast in SQL.'
         else:
             fix = "Fix the data, cast or round the column in SQL, or change the column's type in the target."
-            fix += " If the table is dropped, the load makes it anew." if self.ours else ""
-            fix += " With evolve=True the load widens it." if wider is not None and not self.ours else ""
+            fix += " If the table is dropped, the load makes it anew." if self.may_alter else ""
+            fix += " With evolve=True the load widens it." if wider is not None and not self.may_alter else ""
         raise DataError(
-            f'{self.step.label} row {unfit.index + 1}, column "{column.name}": the {type_name(given)} '
-            f"{shown(unfit.value)} does not fit {table.name}, where it is {column.native}.",
+            f'{self.step.label} row {failure.index + 1}, column "{column.name}": the {type_name(given)} '
+            f"{shown(failure.value)} does not fit {table.name}, where it is {column.native}.",
             fix,
         )
 
     def _refuse_quoted(self, values: Rows, table: Table, column: Column) -> None:
-        """One stray number makes JSON of a text field, and all its texts would arrive inside quotes."""
+        """Refuse JSON for a text column.
+
+        One stray number makes JSON of a text field, and all its texts would arrive inside quotes.
+        """
         import pyarrow.compute as pc
 
         if any(pc.starts_with(batch.column(0).storage, '"').true_count for batch in values.batches()):
@@ -155,13 +165,13 @@ class SchemaEvolution:
             )
 
 
-def _first_unfit(batches: Iterable[pa.RecordBatch], type_: pa.DataType) -> CastError | None:
+def _first_cast_error(batches: Iterable[pa.RecordBatch], type_: pa.DataType) -> CastError | None:
     rows_before, first = 0, None
     for batch in batches:  # To the end, so that a store's cursor is not left open.
         try:
             if first is None:
                 convert(batch.column(0), type_)
-        except CastError as unfit:
-            first = CastError(rows_before + unfit.index, unfit.value)
+        except CastError as failure:
+            first = CastError(rows_before + failure.index, failure.value)
         rows_before += len(batch)
     return first

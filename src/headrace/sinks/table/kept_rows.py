@@ -1,4 +1,4 @@
-"""A rejected row must not take its key's old row out of a target."""
+"""Keeps a key's old row in a target when its new row was rejected."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -20,7 +20,7 @@ from headrace.stores.shapes import Match, Region, Selection
 def with_old_rows(
     target: TargetState, rows: Rows, match: Match, region: Region, unchecked_keys: Callable[[], Rows | None]
 ) -> Rows:
-    """`rows`, which fit the target, and the target's own rows for keys that only rejected rows have.
+    """Return `rows`, which fit the target, and the target's own rows for keys that only rejected rows have.
 
     Staged like any other, they are found to be the same, so no store needs to know of them.
     """
@@ -35,8 +35,8 @@ def with_old_rows(
     if not old.count:
         return rows
     with Session(context.scratch()) as session:
-        at_stake = _at_stake(session, step.mode, old, rows, match, region)
-        if not (example := session.with_enough_memory(lambda: session.one(_example(at_stake, match)))):
+        removed = _removed_rows(session, step.mode, old, rows, match, region)
+        if not (example := session.with_enough_memory(lambda: session.one(_example(removed, match)))):
             return rows
         if (keys := unchecked_keys()) is None:
             key = ", ".join(f"{name}={shown(value)}" for name, value in zip(match.key, example, strict=True))
@@ -53,7 +53,7 @@ def with_old_rows(
             for name, theirs, type_ in zip(match.key, keys.names, types, strict=True)
         )
         query = (
-            f"SELECT min({POSITION}) AS {POSITION} FROM ({at_stake}) AS t SEMI JOIN unchecked AS u ON {same} "
+            f"SELECT min({POSITION}) AS {POSITION} FROM ({removed}) AS t SEMI JOIN unchecked AS u ON {same} "
             f"GROUP BY {', '.join(map(quoted, match.key))} ORDER BY 1"
         )
         found = session.with_enough_memory(lambda: collect(session.batches(query), context.scratch(), ""))
@@ -65,8 +65,8 @@ def with_old_rows(
     return Rows(rows.schema, rows.count + kept.count, read)
 
 
-def _at_stake(session: Session, mode: str, old: Rows, rows: Rows, match: Match, region: Region) -> str:
-    """A query for the old rows that the load would remove or close."""
+def _removed_rows(session: Session, mode: str, old: Rows, rows: Rows, match: Match, region: Region) -> str:
+    """Return a query for the old rows that the load would remove or close."""
 
     def is_staged(names: tuple[str, ...]) -> str:
         same = " AND ".join(f"s.{name} = t.{name}" for name in map(quoted, names))

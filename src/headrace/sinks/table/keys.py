@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 
 def one_row_per_key(rows: Rows, key: list[str], latest: str | None, where: str, context: Context) -> Rows:
-    """Identical rows count once. Of rows that differ, the one with the greatest `latest` wins."""
+    """Deduplicate rows by key.
+
+    Identical rows count once. Of rows that differ, the one with the greatest `latest` wins.
+    """
     if rows.count < 2 or (len(key) == 1 and ascends(rows.select(key))):
         return rows
 

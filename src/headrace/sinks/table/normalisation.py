@@ -1,4 +1,4 @@
-"""Gives one spelling to values that a database holds equal, so that we see no change where it sees none."""
+"""Normalises values that a database treats as equal, so that we see no change where it sees none."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -36,7 +36,7 @@ def _parsed(values: pa.Array, number: Callable[[str], object]) -> pa.Array:
 
 
 def _as_numeric(text: str) -> Decimal:
-    """PostgreSQL keeps the zeros of 1.50, and makes 100 of 1e2."""
+    """Parse a number as PostgreSQL does: it keeps the zeros of 1.50, and makes 100 of 1e2."""
     number = Decimal(text)
     return Decimal(f"{number:f}") if number.adjusted() < _MOST_DIGITS_WRITTEN_OUT else number
 

@@ -1,4 +1,4 @@
-"""Checks and tidies a load's rows, before any target is touched."""
+"""Validates and normalises a load's rows, before any target is touched."""
 
 from collections.abc import Iterable
 from datetime import datetime, time
@@ -62,7 +62,10 @@ def refuse_nulls(rows: Rows, names: list[str], where: str, reason: str) -> None:
 
 
 def window_bounds(step: LoadStep, type_: pa.DataType, context: Context) -> pa.Array:
-    """The run's window, as two values of the step's column. Dates and zoneless times are in the pipeline's zone."""
+    """Return the run's window, as two values of the step's column.
+
+    Dates and zoneless times are in the pipeline's zone.
+    """
     bounds: list[datetime] = [context.values.start, context.values.end]
     if is_zoned(type_):
         return pa.array(bounds, pa.timestamp("us", "UTC"))
@@ -81,7 +84,7 @@ def window_bounds(step: LoadStep, type_: pa.DataType, context: Context) -> pa.Ar
 
 
 def _starts_day(bound: datetime) -> bool:
-    """Where the clocks go forward at midnight, a day starts at one."""
+    """Say whether a time is the start of its day. Where the clocks go forward at midnight, a day starts at one."""
     return datetime.fromtimestamp(bound.timestamp() - 1, bound.tzinfo).date() != bound.date()
 
 

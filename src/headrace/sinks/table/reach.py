@@ -1,4 +1,4 @@
-"""The part of a target that a load can touch, so that a plan need not copy the rest."""
+"""Finds the part of a target that a load can touch, so that a plan need not copy the rest."""
 
 from pyarrow import types as is_
 
@@ -11,7 +11,7 @@ from headrace.stores.sql_store import SqlStore
 
 
 def reach(load: Load, store: Store, table: Table, rows: Rows, match: Match) -> str | None:
-    """A condition that is never NULL, on the table as it is now. None for all of it."""
+    """Return a condition that is never NULL, on the table as it is now, or None for the whole table."""
     step = load.step
     if not isinstance(store, SqlStore) or (
         step.removes_rows and not (step.window and table.column(step.window))

@@ -1,4 +1,4 @@
-"""A scratch DuckDB file on which a load's writes are tried, in place of its target."""
+"""Tries a load's writes on a scratch DuckDB file, in place of its target."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,23 +18,23 @@ from headrace.stores.shapes import Column, Match, SchemaChange, Staged, Table, T
 
 _BEFORE, _AFTER = TableName("main", "old_rows"), TableName("main", "new_rows")
 _ROW = "_headrace_row"
-"""In the table that is written to: which old row this is, or NULL for an inserted one."""
+"""Names the column that says which old row this is. It is NULL for an inserted row."""
 _FIX = "Cast the column in SQL."
 
 Sample = dict[str, str | None]
-"""A row's values, as text."""
+"""Holds a row's values, as text."""
 
 
 @dataclass
 class Samples:
     inserted: list[Sample] = field(default_factory=list)
     updated: list[dict[str, Sample]] = field(default_factory=list)
-    """Each has the row's `key`, and the `old` and `new` values of the columns that change."""
+    """Lists the updates. Each has the row's `key`, and the `old` and `new` values of the columns that change."""
     deleted: list[Sample] = field(default_factory=list)
 
 
 class ScratchTable(DuckDbStore):
-    """`table` is the real target, as it will be."""
+    """Holds a copy of a target to write to. `table` is the real target, as it will be."""
 
     def __init__(self, table: Table, target: Store, label: str) -> None:
         context = target.context
@@ -44,11 +44,11 @@ class ScratchTable(DuckDbStore):
         self._before, self._after = Table(_BEFORE, tuple(columns)), Table(_AFTER, tuple(columns))
 
     @contextmanager
-    def start(self, held: Iterable[Rows], rows: Rows) -> Iterator[Staged]:
-        """Copies in what the target holds, and stages the load's rows."""
+    def start(self, existing: Iterable[Rows], rows: Rows) -> Iterator[Staged]:
+        """Copy in the target's existing rows, and stage the load's rows."""
         with self.connect(write=True):
             self.create_table(self._before)
-            for part in held:
+            for part in existing:
                 with self._staged(self._before, part) as staged:
                     self.insert(staged)
             self.execute(f"CREATE TABLE {_AFTER} AS SELECT *, rowid AS {_ROW} FROM {_BEFORE}")
@@ -77,7 +77,7 @@ class ScratchTable(DuckDbStore):
         return self.has_values(self._after)
 
     def result(self) -> Rows:
-        """The rows that it was left with. Call it after `start` has ended."""
+        """Return the rows that it was left with. Call it after `start` has ended."""
         with self.connect(write=False):
             query = f"SELECT * EXCLUDE ({_ROW}) FROM {_AFTER}"
             return collect(self.stream(query), self.context.scratch(), self._label)
@@ -110,7 +110,10 @@ class ScratchTable(DuckDbStore):
 
 
 def _comparable(type_: pa.DataType) -> pa.DataType:
-    """DuckDB has no decimal of more than 38 digits. A double would merge values, and text does not."""
+    """Return a type in which DuckDB compares values exactly.
+
+    It has no decimal of more than 38 digits. A double would merge values, and text does not.
+    """
     if not has_leaf(type_, is_.is_decimal256):
         return type_
     return map_leaves(type_, lambda leaf: pa.string() if is_.is_decimal256(leaf) else leaf)

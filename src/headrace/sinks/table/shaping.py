@@ -1,4 +1,4 @@
-"""The columns that a load adds to its rows, and how those rows meet the target's."""
+"""Adds a load's own columns to its rows, and says how those rows match the target's."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -23,7 +23,7 @@ def no_rows_of(table: Table) -> Rows:
 
 
 def with_dropped_columns(target: TargetState, rows: Rows) -> Rows:
-    """A column that the step no longer has is NULL in its rows, as it would be after a rebuild."""
+    """Add the columns that the step no longer has. They are NULL in its rows, as they would be after a rebuild."""
     if not target.load.step.removes_rows or not target.table:
         return rows
     dropped = [
@@ -47,7 +47,7 @@ def with_validity(rows: Rows, at: datetime) -> Rows:
     return Rows(schema, rows.count, read)
 
 
-def _spelled(load: Load, names: Iterable[str | None], among: list[str]) -> tuple[str, ...]:
+def _resolved(load: Load, names: Iterable[str | None], among: list[str]) -> tuple[str, ...]:
     return tuple(resolve_names(filter(None, names), among, load.step.label))
 
 
@@ -55,20 +55,20 @@ def match_of(load: Load, rows: Rows) -> Match:
     floats = tuple(
         field.name for field in rows.schema if is_.is_floating(field.type) and load.is_summed(field.name)
     )
-    latest = _spelled(load, [load.step.latest], rows.names) if load.step.mode == "upsert" else ()
-    return Match(_spelled(load, load.step.key, rows.names), floats, *latest)
+    latest = _resolved(load, [load.step.latest], rows.names) if load.step.mode == "upsert" else ()
+    return Match(_resolved(load, load.step.key, rows.names), floats, *latest)
 
 
 def region_of(load: Load, rows: Rows, table: Table) -> Region:
-    scope = _spelled(load, load.step.scope, table.names)
+    scope = _resolved(load, load.step.scope, table.names)
     if not load.step.window:
         return Region(scope=scope)
-    [own], [name] = (_spelled(load, [load.step.window], names) for names in (rows.names, table.names))
-    given, held = rows.schema.field(own).type, table[name].type
+    [own], [name] = (_resolved(load, [load.step.window], names) for names in (rows.names, table.names))
+    given, existing = rows.schema.field(own).type, table[name].type
     bounds = window_bounds(
-        load.step, held if is_.is_null(given) or is_.is_date(held) else given, load.context
+        load.step, existing if is_.is_null(given) or is_.is_date(existing) else given, load.context
     )
-    if is_.is_timestamp(held):
-        bounds = bounds.cast(INSTANT if is_zoned(held) else pa.timestamp("us"))
+    if is_.is_timestamp(existing):
+        bounds = bounds.cast(INSTANT if is_zoned(existing) else pa.timestamp("us"))
     start, end = bounds.to_pylist()
     return Region((name, start, end), scope)
