@@ -143,8 +143,8 @@ def test_many_tables_load_side_by_side_or_in_turn(project, postgres, connections
 
 
 def test_a_remembered_stamp_hides_no_change_to_the_warehouse(project, monkeypatch):
-    monkeypatch.setattr("headrace.stores.duckdb.stamps._SETTLED_SECONDS", 0)
-    monkeypatch.setattr("headrace.stores.duckdb.stamps._WORTH_KEEPING_SECONDS", 0)
+    monkeypatch.setattr("headrace.stores.duckdb.checksum_cache._SETTLED_SECONDS", 0)
+    monkeypatch.setattr("headrace.stores.duckdb.checksum_cache._WORTH_KEEPING_SECONDS", 0)
     project.pipeline('p.load(p.sql("a", "select 1 as n"), mode="replace")')
     for expected in ("done", "nothing new", "nothing new"):
         assert f"job: {expected}" in project.cli("run", "job").stdout

@@ -116,11 +116,11 @@ def test_a_load_that_is_overtaken_before_its_commit_starts_again(bq, wire):
     assert bq.rows("t", "id") == [(1,), (2,), (3,)]
 
 
-def test_a_lapsed_turn_commits_nothing(bq, wire):
+def test_a_lost_lock_commits_nothing(bq, wire):
     load(pairs((1, "a")), "upsert", key="id")
     taken = []
 
-    def take_the_turn(send, body):
+    def take_the_lock(send, body):
         if _commits_rows(body) and not taken:
             taken.append(True)
             bq.sql(
@@ -128,8 +128,8 @@ def test_a_lapsed_turn_commits_nothing(bq, wire):
             )
         return send()
 
-    wire(take_the_turn)
-    # Keyless, so that nothing but the turn stands between it and a count that is out of date.
+    wire(take_the_lock)
+    # Keyless, so that nothing but the lock stands between it and a count that is out of date.
     assert load(pairs((3, "c")), "replace", takeover=True) == (1, 0, 2)
 
 

@@ -141,7 +141,7 @@ def test_a_users_published_table_is_altered_only_if_it_may_evolve(target):
 
 @pytest.mark.xdist_group("mysql")
 def test_mysql_with_gtids_statement_logging_and_the_performance_schema(project, monkeypatch, caplog):
-    monkeypatch.setattr("headrace.stores.mysql.store._ROWS_SIFTED", 2)
+    monkeypatch.setattr("headrace.stores.mysql.store._LEAST_ROWS_PREFILTERED", 2)
     options = [
         "--log-bin=binlog",
         "--binlog-format=STATEMENT",

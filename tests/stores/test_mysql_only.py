@@ -353,7 +353,7 @@ def test_the_end_of_the_day_is_kept(db):
 
 @pytest.mark.parametrize("changed", [3, 40])
 def test_many_rows_are_sifted_before_they_are_merged(db, monkeypatch, changed):
-    monkeypatch.setattr(store, "_ROWS_SIFTED", 10)
+    monkeypatch.setattr(store, "_LEAST_ROWS_PREFILTERED", 10)
     load(pairs(*((n, "a") for n in range(50))), "upsert", key="id")
     rows = pairs(*((n, "a" if n >= changed else None if n else "A") for n in range(52)))
     assert load(rows, "upsert", key="id") == (2, changed, 0)

@@ -1,1 +1,1 @@
-"""Databases, as sources and targets."""
+"""Reads from databases, and loads into them."""

@@ -1,4 +1,4 @@
-"""What a database must do to be a source and a target. The modes are written once, over these calls."""
+"""Defines what a database must do to be a source and a target, and writes the four modes once over those calls."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -28,12 +28,12 @@ from headrace.stores.shapes import (
 
 LEDGER_TABLE = "_headrace_ledger"
 TOO_LARGE = "large"
-"""The stamp of a table with more rows than its limit."""
+"""The checksum of a table with more rows than its limit."""
 
 
 @dataclass(frozen=True)
 class Capabilities:
-    """The loader adapts to these, and the docs' support table is made from them."""
+    """Declares what a store can do. The loader adapts to it, and the docs' support table is made from it."""
 
     title: str
     tested_against: str
@@ -67,7 +67,7 @@ def in_lock_order(names: Iterable[TableName]) -> list[TableName]:
 
 
 class Store(ABC):
-    """One connection, used by one thread. Methods raise Headrace's errors, never a driver's.
+    """Reads and writes one database on one thread. Methods raise Headrace's errors, never a driver's.
 
     A load calls `describe` and `read_ledger` inside `lock`, and then `commit`, which uses the calls below it.
     """
@@ -80,41 +80,41 @@ class Store(ABC):
 
     @abstractmethod
     def connect(self, write: bool) -> AbstractContextManager[object]:
-        """Connects, and disconnects when the block ends. Without `write`, nothing may be created or changed."""
+        """Connect, and disconnect when the block ends. Without `write`, nothing may be created or changed."""
 
     @abstractmethod
     def about(self) -> str:
-        """The server's name and version."""
+        """Return the server's name and version."""
 
     @abstractmethod
     def table_name(self, text: str) -> TableName:
-        """A name as a user writes it, with the default schema filled in."""
+        """Parse a table name as a user writes it, and fill in the default schema."""
 
     @abstractmethod
     def literal(self, value: object) -> str:
-        """Text, a number, a boolean, a date, a time or None, in the store's query language."""
+        """Return text, a number, a boolean, a date, a time or None as a literal of the store's query language."""
 
     def bind(self, text: str) -> str:
-        """A user's query or condition, with run values and templates filled in."""
+        """Return a user's query or condition, with run values and templates filled in."""
         return bind(text, self, self.context)
 
     # Reading
 
     @abstractmethod
     def tables(self, schema: str) -> list[TableName]:
-        """The schema's tables, without views."""
+        """Return the schema's tables, without views."""
 
     @abstractmethod
     def describe(self, name: TableName) -> Table | None:
-        """Matches the name without regard to case, and gives it back as the store spells it."""
+        """Return the table's columns and key, or None if it is missing. Its name is matched without regard to case."""
 
     def describe_all(self, schema: str, names: Sequence[str]) -> list[Table]:
-        """Those that exist. The names are spelled as `tables` gave them."""
+        """Describe those of the tables that exist. The names are spelled as `tables` gave them."""
         return list(filter(None, (self.describe(TableName(schema, name)) for name in names)))
 
     @abstractmethod
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
-        """Streams rows. There is always a batch, so that an empty result has its columns."""
+        """Stream rows. There is always a batch, so that an empty result has its columns."""
 
     def applied_policies(self) -> dict[str, str]:
         """Return a hash of the row-level security on each table that `read` has just read through some."""
@@ -122,11 +122,11 @@ class Store(ABC):
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[object]:
-        """Reads inside the block see one moment, where the store has snapshots."""
+        """Make the reads inside the block see one moment, if the store has snapshots."""
 
     @abstractmethod
-    def stamp(self, table: Table, limit: int) -> str:
-        """Changes when the table's rows do, as far as that is cheap to tell from `limit` rows."""
+    def table_checksum(self, table: Table, limit: int) -> str:
+        """Return a checksum that changes when the table's rows do, or TOO_LARGE if that needs over `limit` rows."""
 
     @abstractmethod
     def count(self, table: Table) -> int:
@@ -134,10 +134,10 @@ class Store(ABC):
 
     @abstractmethod
     def has_values(self, table: Table, column: str | None = None) -> bool:
-        """Whether the table has a row, or one where the column is not NULL."""
+        """Return whether the table has a row, or one where the column is not NULL."""
 
     def has_repeats(self, table: Table, key: Sequence[str]) -> bool:
-        """Whether the table has some key twice. A store that keeps every key unique need not say."""
+        """Return whether the table has some key twice. A store that keeps every key unique need not override this."""
         return False
 
     # Committing
@@ -198,7 +198,7 @@ class Store(ABC):
     # The four modes
 
     def remove_rows(self, write: Write, staged: Staged) -> int:
-        """Delete the rows that a `replace` does away with, and return how many."""
+        """Delete the rows that a `replace` removes, and return how many."""
         region, match = write.region, write.match
         if write.mode != "replace" or write.target_is_empty:
             return 0
@@ -237,7 +237,7 @@ class Store(ABC):
 
     @abstractmethod
     def storable(self, type_: pa.DataType) -> pa.DataType:
-        """The type that `describe` would report for a column made for such values.
+        """Return the type that `describe` would report for a column made for such values.
 
         It may be narrower than `type_`: the loader checks that each value survives.
         """
@@ -254,43 +254,43 @@ class Store(ABC):
 
     @abstractmethod
     def alter(self, change: SchemaChange) -> None:
-        """Creates the table, with its schema and key, or adds and changes columns."""
+        """Create the table with its schema and key, or add and change columns."""
 
     def filled(self, change: SchemaChange) -> None:  # noqa: B027 - most stores make the key with the table
-        """Called in the transaction once a new table has its rows, which is the cheap time to index them."""
+        """Finish a new table in the transaction, once it has its rows. That is the cheap time to index them."""
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[object]:
-        """Commits when the block ends, and rolls back if it raises."""
+        """Open a transaction that commits when the block ends, and rolls back if it raises."""
 
     @abstractmethod
     def insert(self, staged: Staged) -> int:
-        """Adds all the rows."""
+        """Insert all the staged rows, and return how many."""
 
     @abstractmethod
     def insert_missing(self, staged: Staged, match: Match, among_current: bool = False) -> int:
-        """Adds the rows whose key the target lacks. `among_current` overlooks rows with a `valid_to`."""
+        """Insert the rows whose key the target lacks. `among_current` ignores target rows with a `valid_to`."""
 
     @abstractmethod
     def merge(self, staged: Staged, match: Match) -> tuple[int, int]:
-        """Adds missing keys and updates rows that differ. Returns how many were inserted and updated."""
+        """Insert missing keys and update rows that differ. Return how many were inserted and updated."""
 
     @abstractmethod
     def delete(self, staged: Staged, region: Region, match: Match) -> int:
-        """Removes the region's rows, but for those whose key is staged. With no key, all of them."""
+        """Delete the region's rows, except those whose key is staged, and return how many."""
 
     @abstractmethod
     def has_keys_outside(self, staged: Staged, region: Region, match: Match) -> bool:
-        """Whether some row that is not in the region has a staged key."""
+        """Return whether some row that is not in the region has a staged key."""
 
     @abstractmethod
     def close_versions(self, staged: Staged, match: Match, at: datetime) -> int:
-        """Sets `valid_to` on current rows that no staged row is the same as, leaving aside the validity columns."""
+        """Set `valid_to` on the current rows that differ from every staged row, and return how many."""
 
     @abstractmethod
     def read_ledger(self, ledger: TableName, ids: Sequence[str]) -> list[LedgerRow]:
-        """A ledger that does not exist has no rows."""
+        """Return the ledger's rows with these ids. A ledger that does not exist has no rows."""
 
     @abstractmethod
     def write_ledger(self, ledger: TableName, rows: Sequence[LedgerRow]) -> None:
-        """Replaces all rows that have these rows' ids."""
+        """Replace all the ledger's rows that have these rows' ids."""

@@ -11,7 +11,7 @@ from headrace.stores.sql_store import SqlStore
 
 
 class ForeignKeyStore(SqlStore):
-    """A store that enforces primary and foreign keys."""
+    """Loads into a database that enforces primary and foreign keys."""
 
     @abstractmethod
     def foreign_keys(self, table: Table) -> list[ForeignKey]:

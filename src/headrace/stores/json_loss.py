@@ -10,13 +10,13 @@ import pyarrow as pa
 JSON_LIMIT = "no key twice, and numbers only as exactly as a 64-bit integer or a double does"
 
 
-def respelled_rows(documents: pa.Array, kept: Callable[[list[str]], list[Decimal]]) -> list[int]:
-    """The rows with a key twice or a number that would change. `kept` says what long numbers would become."""
-    doubted, wrong, row = defaultdict(list), set(), 0
+def lossy_rows(documents: pa.Array, kept: Callable[[list[str]], list[Decimal]]) -> list[int]:
+    """Return the rows with a key twice or a number that would change. `kept` says what long numbers become."""
+    suspects, wrong, row = defaultdict(list), set(), 0
 
     def number(text: str) -> None:
         if len(text) > 15 or "e" in text.lower():
-            doubted[text].append(row)
+            suspects[text].append(row)
 
     def pairs(members: list[tuple[str, object]]) -> None:
         if len(dict(members)) < len(members):
@@ -26,7 +26,7 @@ def respelled_rows(documents: pa.Array, kept: Callable[[list[str]], list[Decimal
     for text in documents.storage.to_pylist():
         decode(text or "null")
         row += 1
-    for given, held in zip(doubted, kept(list(doubted)), strict=True):
-        if Decimal(given) != held:
-            wrong.update(doubted[given])
+    for given, stored in zip(suspects, kept(list(suspects)), strict=True):
+        if Decimal(given) != stored:
+            wrong.update(suspects[given])
     return sorted(wrong)

@@ -61,7 +61,7 @@ def open_store(conn: str, context: Context, write: bool = False) -> Iterator[Sto
 
 
 def open_target(conn: str, context: Context, write: bool = False) -> AbstractContextManager[Store]:
-    """For a load's own statements only: even without `write`, the store may be open for writing."""
+    """Open a store for a load's own statements only: even without `write`, it may be open for writing."""
     connect = partial(open_store, conn, context, write)
     return (
         pooled_file(context.pool, conn, write, connect)

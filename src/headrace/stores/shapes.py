@@ -1,4 +1,4 @@
-"""The descriptions that pass between the loader and a store."""
+"""Defines the values that pass between the loader and a store."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ class TableName(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, default_schema: str) -> "TableName":
-        """Reads `name` or `schema.name`. A part that holds a dot goes in double quotes."""
+        """Parse `name` or `schema.name`. A part that holds a dot goes in double quotes."""
         parts = [quoted.replace('""', '"') or bare for quoted, bare in _NAME_PART.findall(text)]
         if not parts or "\0" in text:
             raise PipelineError(f"{text!r} is not a table name.", 'Write "name" or "schema.name".')
@@ -84,7 +84,7 @@ class SchemaChange:
 
 @dataclass(frozen=True)
 class Match:
-    """How staged rows are paired with the target's, and when a pair counts as the same."""
+    """Says how staged rows are paired with the target's, and when a pair counts as the same."""
 
     key: tuple[str, ...] = ()
     approximate: tuple[str, ...] = ()
@@ -113,7 +113,7 @@ class ForeignKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Region:
-    """The part of a target that a `replace` stands for. By default, all of it."""
+    """Describes the part of a target that a `replace` covers, which by default is all of it."""
 
     window: tuple[str, object, object] | None = None
     """A column, and half-open bounds as Python values of that column's type."""
@@ -134,7 +134,7 @@ class Staged:
 
 @dataclass(frozen=True)
 class Selection:
-    """What to read. `query` and `where` are in the store's own language, with values already bound."""
+    """Says what to read. `query` and `where` are in the store's own language, with values already bound."""
 
     table: TableName | None = None
     query: str | None = None
@@ -143,7 +143,7 @@ class Selection:
 
 
 class LedgerRow(NamedTuple):
-    """An entry's state is JSON, cut into parts that fit any store's text column. (id, part) is unique."""
+    """Holds one part of an entry's JSON state, which is cut to fit any store's text column. (id, part) is unique."""
 
     id: str
     part: int
@@ -155,7 +155,7 @@ class LedgerRow(NamedTuple):
 
 @dataclass(frozen=True)
 class Write:
-    """What one load asks a store to commit."""
+    """Describes what one load asks a store to commit."""
 
     change: SchemaChange
     rows: Rows

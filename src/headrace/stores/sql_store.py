@@ -1,4 +1,4 @@
-"""A store's calls in standard SQL. A database overrides only where it differs."""
+"""Implements a store's calls in standard SQL. A database overrides only where it differs."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,23 +35,23 @@ _LEDGER_COLUMNS = tuple(
 
 
 class SqlStore(Store):
-    """In the statements below, `t` is the target and `s` the staged rows."""
+    """Loads through SQL. In the statements below, `t` is the target and `s` the staged rows."""
 
     @abstractmethod
     def execute(self, sql: str) -> int:
-        """Runs one statement, and returns how many rows it changed."""
+        """Run one statement, and return how many rows it changed."""
 
     @abstractmethod
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        """Runs a query with a small result."""
+        """Run a query with a small result, and return its rows."""
 
     @abstractmethod
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
-        """Runs a query through the bulk path."""
+        """Run a query through the bulk path, and yield its rows."""
 
     @abstractmethod
     def native_type(self, column: Column, in_key: bool) -> str:
-        """The type to declare for a column whose type is `storable`."""
+        """Return the type to declare for a column whose type is `storable`."""
 
     # The dialect
 
@@ -68,7 +68,7 @@ class SqlStore(Store):
         return standard_literal(value, self.backslash_escapes)
 
     def differs(self, column: Column, old: str, new: str) -> str:
-        """True when two values are not exactly the same. Never NULL."""
+        """Return SQL that is true when two values are not exactly the same, and is never NULL."""
         return f"{old} IS DISTINCT FROM {new}"
 
     def update_from(self, staged: Staged, columns: Sequence[str], condition: str) -> str:
@@ -136,12 +136,14 @@ class SqlStore(Store):
     def snapshot(self) -> AbstractContextManager[object]:
         return self.transaction()
 
-    def checksum(self, table: Table) -> str:
-        """An expression over the row `t`, whose sum shows a changed row. By default only counts are compared."""
+    def row_checksum(self, table: Table) -> str:
+        """Return an expression over the row `t` whose sum shows a changed row. By default only counts are compared."""
         return "0"
 
-    def stamp(self, table: Table, limit: int) -> str:
-        some = f"SELECT {self.checksum(table)} AS c FROM {self.qualified(table.name)} AS t LIMIT {limit + 1}"
+    def table_checksum(self, table: Table, limit: int) -> str:
+        some = (
+            f"SELECT {self.row_checksum(table)} AS c FROM {self.qualified(table.name)} AS t LIMIT {limit + 1}"
+        )
         [(count, total)] = self.fetch(f"SELECT count(*), sum(c) FROM ({some}) AS q")
         return TOO_LARGE if count > limit else f"{count}:{total}"
 
@@ -175,7 +177,7 @@ class SqlStore(Store):
         return " AND ".join(f"t.{self.quote(name)} = s.{self.quote(name)}" for name in names)
 
     def changed(self, staged: Staged, match: Match, names: Iterable[str]) -> str:
-        """True when the paired rows differ in any of these columns."""
+        """Return SQL that is true when the paired rows differ in any of these columns."""
         tests = []
         for name in names:
             old, new = f"t.{self.quote(name)}", f"s.{self.quote(name)}"
@@ -198,7 +200,7 @@ class SqlStore(Store):
         return [name for name in staged.rows.names if name not in match.key]
 
     def versioned_columns(self, staged: Staged, match: Match) -> list[str]:
-        """Those in which a change makes a new version."""
+        """Return the columns in which a change makes a new version."""
         values = self.value_columns(staged, match)
         return [name for name in values if name.lower() not in (VALID_FROM, VALID_TO)]
 
@@ -225,7 +227,7 @@ class SqlStore(Store):
         return self.insert_missing(staged, match), updated
 
     def is_staged(self, staged: Staged, names: Sequence[str]) -> str:
-        """True when some staged row equals the row `t` in these columns."""
+        """Return SQL that is true when some staged row equals the row `t` in these columns."""
         return f"EXISTS (SELECT 1 FROM {staged.name} AS s WHERE {self.paired(staged, names)})"
 
     def in_scope(self, staged: Staged, names: Sequence[str]) -> str:
@@ -269,7 +271,7 @@ class SqlStore(Store):
         )
 
     def close_versions_by_joins(self, staged: Staged, match: Match, at: datetime) -> int:
-        """The same in two joins on the key alone, for planners that do badly with values in a subquery."""
+        """Close versions in two joins on the key alone, for planners that do badly with values in a subquery."""
         valid_to = self.quote(_spelled(staged, VALID_TO))
         close, current = (
             f"UPDATE {self.target(staged)} SET {valid_to} = {self.literal(at)}",
@@ -285,7 +287,7 @@ class SqlStore(Store):
 
     @cached_property
     def ledgers(self) -> set[TableName]:
-        """Those that were seen to exist. Once made, a ledger stays."""
+        """Return the ledgers that were seen to exist. Once made, a ledger stays."""
         return set()
 
     def _has_ledger(self, ledger: TableName) -> bool:
@@ -294,7 +296,7 @@ class SqlStore(Store):
         return ledger in self.ledgers
 
     def create_ledger(self, ledger: TableName) -> None:
-        """For `lock` to call, once no other load can be doing the same."""
+        """Create the ledger if it is missing. `lock` calls this once no other load can be doing the same."""
         if not self._has_ledger(ledger):
             self.alter(SchemaChange(Table(ledger, _LEDGER_COLUMNS, key=("id", "part")), create=True))
 

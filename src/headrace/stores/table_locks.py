@@ -7,7 +7,7 @@ from headrace.model.errors import StepError, TransientError, listed
 from headrace.model.log import log
 from headrace.stores.shapes import TableName
 
-PATIENCE_SECONDS = 3600
+LOCK_TIMEOUT_SECONDS = 3600
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1, 10
 
 
@@ -16,10 +16,10 @@ class LockTimeoutError(TransientError):
 
 
 def retry_lock(
-    table: TableName, attempt: Callable[[], object], holders: Callable[[], list[str]], patience: float
+    table: TableName, attempt: Callable[[], object], holders: Callable[[], list[str]], timeout: float
 ) -> None:
     """Call `attempt` until it raises no LockTimeoutError, and log the sessions that `holders` names."""
-    deadline, pause, logged = time.monotonic() + patience, _FIRST_PAUSE_SECONDS, None
+    deadline, pause, logged = time.monotonic() + timeout, _FIRST_PAUSE_SECONDS, None
     while True:
         try:
             attempt()
@@ -28,7 +28,7 @@ def retry_lock(
             waiting_for = listed(holders()) or "another session"
         if (left := deadline - time.monotonic()) <= 0:
             raise StepError(
-                f"{table} must be altered, and after {patience:g} s it is still in use by {waiting_for}.",
+                f"{table} must be altered, and after {timeout:g} s it is still in use by {waiting_for}.",
                 "End that transaction, and run again.",
             )
         if waiting_for != logged:

@@ -230,7 +230,9 @@ class Commit:
             first_revision=0 if load.takes_over else last.first_revision,
             former_names=last.former_names,
             written_at=self.write.at.timestamp(),
-            checksum="" if step.is_keyless_append else target.store.stamp(self.write.change.table, limit),
+            checksum=""
+            if step.is_keyless_append
+            else target.store.table_checksum(self.write.change.table, limit),
             checksum_limit=limit,
             columns=described.columns,
             definition=described.definition,

@@ -115,8 +115,8 @@ class _DryRunStore:
         batches = self.read(Selection(table.name, columns=(column,)))
         return any(batch.column(0).null_count < len(batch) for batch in batches)
 
-    def stamp(self, table: Table, limit: int) -> str:
-        return "planned" if self._written(table.name) else self._target.stamp(table, limit)
+    def table_checksum(self, table: Table, limit: int) -> str:
+        return "planned" if self._written(table.name) else self._target.table_checksum(table, limit)
 
     def count(self, table: Table) -> int:
         if not self._written(table.name):

@@ -202,7 +202,7 @@ class TargetState:
         return self.offer.full or (self.record.rows or 0) <= _ROWS_COUNTED_EVERY_RUN
 
     def _matches(self, receipt: LoadReceipt) -> bool:
-        return self.table is not None and receipt.checksum == self.store.stamp(
+        return self.table is not None and receipt.checksum == self.store.table_checksum(
             self.table, receipt.checksum_limit
         )
 

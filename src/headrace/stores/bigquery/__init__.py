@@ -1,1 +1,1 @@
-"""Google BigQuery."""
+"""Implements the store for Google BigQuery."""

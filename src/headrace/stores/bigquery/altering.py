@@ -1,4 +1,4 @@
-"""Makes and changes tables. None is ever rewritten: with no lock, that could lose another load's rows."""
+"""Creates and alters tables. None is ever rewritten: with no lock, that could lose another load's rows."""
 
 from typing import Any
 
@@ -21,11 +21,11 @@ def new_field(column: Column) -> Any:
     return field_of(column.name, column.type, column.nullable)
 
 
-def refuse_impossible(change: SchemaChange, held: dict[str, Any]) -> None:
+def refuse_impossible(change: SchemaChange, existing: dict[str, Any]) -> None:
     table = change.table
     refuse_bad_columns(table.name, [column.name for column in table.columns if not column.native])
     for column in change.widened:
-        old, new = held[column.name], new_field(column)
+        old, new = existing[column.name], new_field(column)
         if not _can_become(old, new):
             raise DataError(
                 f'{table.name}, column "{column.name}": the rows need {native(new)}, and BigQuery cannot change '
@@ -62,8 +62,8 @@ def alter(service: Service, change: SchemaChange, qualified: str, locks: list[Op
         # The same script first makes sure that no other load has filled them, or is about to.
         parts = [f"DROP COLUMN {identifier(each.name)}" for each in change.retyped]
         commit_script(locks, then=[f"ALTER TABLE {qualified} {', '.join(parts)}"])
-    held = _extend(service, table, [*change.widened, *change.retyped, *change.added])
-    if narrow := [each for each in change.widened if arrow_type(held[each.name]) != each.type]:
+    existing = _extend(service, table, [*change.widened, *change.retyped, *change.added])
+    if narrow := [each for each in change.widened if arrow_type(existing[each.name]) != each.type]:
         # Without a precision, a BIGNUMERIC is wider than any other.
         parts = [
             f"ALTER COLUMN {identifier(each.name)} SET DATA TYPE {native(new_field(each), sized=False)}"
@@ -76,23 +76,23 @@ def alter(service: Service, change: SchemaChange, qualified: str, locks: list[Op
 
 
 def _extend(service: Service, table: Table, columns: list[Column]) -> dict[str, Any]:
-    """Adds the columns and nested fields that are missing. Returns the table's fields by name."""
-    held = service.table(table.name)
-    if held is None:
+    """Add the columns and nested fields that are missing, and return the table's fields by name."""
+    existing = service.table(table.name)
+    if existing is None:
         raise _overtaken(table)
-    fields = _extended(held.schema, [field_of(column.name, column.type) for column in columns])
-    if list(map(native, fields)) != list(map(native, held.schema)):
-        service.update(held, schema=fields)
+    fields = _extended(existing.schema, [field_of(column.name, column.type) for column in columns])
+    if list(map(native, fields)) != list(map(native, existing.schema)):
+        service.update(existing, schema=fields)
     return {field.name: field for field in fields}
 
 
 def _extended(old: list[Any], new: list[Any]) -> list[Any]:
-    """The old fields keep their descriptions, defaults and policies."""
+    """Merge the new fields into the old. The old fields keep their descriptions, defaults and policies."""
     fields = {field.name.lower(): field for field in old}
     for field in new:
-        if (held := fields.setdefault(field.name.lower(), field)) is not field and held.fields:
-            parts = [part.to_api_repr() for part in _extended(held.fields, field.fields)]
-            fields[field.name.lower()] = SchemaField.from_api_repr(held.to_api_repr() | {"fields": parts})
+        if (existing := fields.setdefault(field.name.lower(), field)) is not field and existing.fields:
+            parts = [part.to_api_repr() for part in _extended(existing.fields, field.fields)]
+            fields[field.name.lower()] = SchemaField.from_api_repr(existing.to_api_repr() | {"fields": parts})
     return list(fields.values())
 
 

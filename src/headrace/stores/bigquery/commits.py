@@ -41,7 +41,7 @@ def _with_ids(ids: Iterable[str]) -> str:
 
 
 class LedgerView:
-    """A small ledger is listed once, which is free and takes no job. A large one is queried."""
+    """Reads a ledger. A small ledger is listed once, which is free and takes no job. A large one is queried."""
 
     def __init__(self, service: Service, name: TableName, qualified: str) -> None:
         self.service, self.name, self.qualified = service, name, qualified
@@ -77,7 +77,7 @@ class LedgerView:
 
 
 class OptimisticLock:
-    """One load's lock on its target. It is lost when any other load of that target commits."""
+    """Locks a target optimistically: the lock is lost when any other load of that target commits."""
 
     def __init__(self, ledger: LedgerView, target: str) -> None:
         # "turn" is the entry's stored name.

@@ -1,4 +1,4 @@
-"""BigQuery's errors, as Headrace's."""
+"""Translates BigQuery's errors into Headrace's."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ _CONTENDED = re.compile(
     re.IGNORECASE,
 )
 _THROTTLED = ("rateLimitExceeded", "jobRateLimitExceeded")
-_PASSING = ("backendError", "internalError", "jobBackendError", "jobInternalError", "tableUnavailable",
+_TRANSIENT = ("backendError", "internalError", "jobBackendError", "jobInternalError", "tableUnavailable",
             "conditionNotMet", "duplicate")  # fmt: skip
 _LIMITS = ("quotaExceeded", "resourcesExceeded", "responseTooLarge", "bytesBilledLimitExceeded", "stopped")
 _DENIED = ("accessDenied", "billingNotEnabled", "accessNotConfigured", "authError")
@@ -52,7 +52,7 @@ def failure(where: str, reason: str, message: str) -> HeadraceError:
         return StepError(problem, "Rows that were just streamed in cannot be changed. Run again later.")
     if reason in _THROTTLED or _CONTENDED.search(message):
         return ContendedError(problem, "Run again.")
-    if reason in _PASSING or message.startswith("Not found: Job"):
+    if reason in _TRANSIENT or message.startswith("Not found: Job"):
         return TransientError(problem, "Run again.")
     if reason in _LIMITS:
         return StepError(problem, "Read or write less at a time, or raise the limit.")

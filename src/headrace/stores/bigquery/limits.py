@@ -12,7 +12,7 @@ from headrace.model.errors import DataError, shown
 from headrace.rows.convert import value_at
 from headrace.rows.types import INTERVAL, JSON
 from headrace.stores.bigquery.types import native
-from headrace.stores.json_loss import JSON_LIMIT, respelled_rows
+from headrace.stores.json_loss import JSON_LIMIT, lossy_rows
 from headrace.stores.shapes import TableName
 
 _FIRST_DAY, _DAY_AFTER_LAST = -719_162, 2_932_897
@@ -55,9 +55,7 @@ def _broken(values: pa.Array, field: Any) -> Iterator[tuple[int, str]]:
         length, unit = (pc.utf8_length, "characters") if type_ == pa.string() else (pc.binary_length, "bytes")
         yield from _first(pc.greater(length(values), field.max_length), f"{field.max_length} {unit}")
     elif type_ == JSON:
-        yield from (
-            (row, JSON_LIMIT) for row in respelled_rows(values, lambda texts: list(map(_kept, texts)))
-        )
+        yield from ((row, JSON_LIMIT) for row in lossy_rows(values, lambda texts: list(map(_kept, texts))))
     elif type_ == INTERVAL:
         spans = enumerate(values.to_pylist())
         yield from ((row, "microseconds") for row, span in spans if span and span.nanoseconds % 1000)

@@ -1,4 +1,4 @@
-"""Names and text in GoogleSQL."""
+"""Quotes and validates names and text for GoogleSQL."""
 
 import re
 from collections.abc import Iterable
@@ -25,7 +25,7 @@ def identifier(name: str) -> str:
 
 
 def valid(name: TableName) -> TableName:
-    """Names become parts of URLs, so nothing else may pass."""
+    """Return the name, or raise if BigQuery does not allow it. Names become parts of URLs."""
     if not _DATASET.fullmatch(name.schema) or not _TABLE.fullmatch(name.name):
         raise PipelineError(
             f'"{name.name}" in "{name.schema}" is not the name of a BigQuery table.',

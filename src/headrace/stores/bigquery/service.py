@@ -1,4 +1,4 @@
-"""The official clients, with bounded waits, and jobs that run once however often they are sent."""
+"""Wraps the official clients, with timeouts, and with jobs that run once however often they are sent."""
 
 import json
 import os
@@ -84,7 +84,7 @@ class Service:
             return self._located(self.client.get_table(self.reference(name), **self.bounds))
 
     def locate(self, schema: str) -> None:
-        """Datasets that are made from now on go where this one is."""
+        """Make new datasets go to the location of this one."""
         with self.errors(), suppress(exceptions.NotFound):
             self._located(self.client.get_dataset(self.dataset(schema), **self.bounds))
 
@@ -98,7 +98,7 @@ class Service:
         return []
 
     def create(self, name: TableName, fields: Sequence[Any], **properties: Any) -> Any:
-        """Makes the table, and its dataset if need be. None if it was there already."""
+        """Create the table, and its dataset if need be. Return None if it already exists."""
         table = bigquery.Table(self.reference(name), fields)
         for property_, value in properties.items():
             setattr(table, property_, value)
@@ -111,7 +111,7 @@ class Service:
             return self._located(self.client.create_table(table, **self.bounds))
 
     def update(self, table: Any, **properties: Any) -> None:
-        """Its etag makes this fail if the table has changed since it was fetched."""
+        """Set a table's properties. Its etag makes this fail if the table has changed since it was fetched."""
         for property_, value in properties.items():
             setattr(table, property_, value)
         with self.errors():
@@ -142,7 +142,7 @@ class Service:
         return bool(self._located(tried).statement_type == "SELECT")
 
     def run(self, start: Callable[[str], Any]) -> Any:
-        """Runs a job to its end, and again while it is turned away. `start` sends it under the given id."""
+        """Run a job to its end, and retry it while it is contended. `start` sends it under the given id."""
         pause, give_up = 0.5, time.monotonic() + _CONTENTION_SECONDS
         while True:
             try:
@@ -194,7 +194,7 @@ class Service:
         return BigQueryReadClient(transport=transport(channel=channel))  # type: ignore[no-untyped-call]
 
     def batches(self, rows: Callable[[], Any]) -> Iterator[pa.RecordBatch]:
-        """Through the Storage Read API, or page by page for an account that may not use it."""
+        """Stream rows through the Storage Read API, or page by page for an account that may not use it."""
         with self.errors():
             batches = rows().to_arrow_iterable(self._reader, max_queue_size=2, max_stream_count=_STREAMS)
             try:

@@ -1,4 +1,4 @@
-"""Brings rows into a table that expires, through one Parquet file and one load job."""
+"""Stages rows in a table that expires, through one Parquet file and one load job."""
 
 from base64 import b64encode
 from datetime import UTC, datetime, timedelta
@@ -32,7 +32,7 @@ _SPAN = pa.struct([(part, pa.int64()) for part in ("months", "days", "micros")])
 def upload(
     service: Service, rows: Rows, fields: list[Any], target: TableName, into: TableName, folder: Path
 ) -> str:
-    """Returns the select list that gives the staged columns the target's names and types."""
+    """Upload the rows, and return the select list that gives their columns the target's names and types."""
     for field in fields:
         if not _is_writable(field):
             raise PipelineError(

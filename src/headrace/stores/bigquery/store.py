@@ -1,4 +1,4 @@
-"""BigQuery as a store."""
+"""Reads from BigQuery and loads into it."""
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,7 +38,7 @@ class BigQueryStore(Writes):
 
     @contextmanager
     def connect(self, write: bool) -> Iterator[None]:
-        self._seen: dict[TableName, Any] = {}
+        self._described: dict[TableName, Any] = {}
         self._counted: dict[TableName, int] = {}
         self._locks: dict[str, OptimisticLock] = {}
         """By the table's name in lower case."""
@@ -72,16 +72,16 @@ class BigQueryStore(Writes):
                 each for each in self.service.listing(name.schema) if each.table_id.startswith(name.name[:-1])
             ]
             newest = max(parts, key=lambda each: (each.created, each.table_id), default=None)
-            held = newest and self.service.table(name._replace(name=newest.table_id))
-        elif (held := self.service.table(name)) is None:
+            existing = newest and self.service.table(name._replace(name=newest.table_id))
+        elif (existing := self.service.table(name)) is None:
             spelled = find_name(name.name, [each.table_id for each in self.service.listing(name.schema)])
-            held = spelled and self.service.table(name := name._replace(name=spelled))
-        if not held:
+            existing = spelled and self.service.table(name := name._replace(name=spelled))
+        if not existing:
             return None
-        self._seen[name] = held
+        self._described[name] = existing
         self._counted.pop(name, None)
-        key = held.table_constraints and held.table_constraints.primary_key
-        return Table(name, tuple(map(types.column_of, held.schema)), tuple(key.columns) if key else ())
+        key = existing.table_constraints and existing.table_constraints.primary_key
+        return Table(name, tuple(map(types.column_of, existing.schema)), tuple(key.columns) if key else ())
 
     def storable(self, type_: pa.DataType) -> pa.DataType:
         return types.storable(type_)
@@ -97,15 +97,17 @@ class BigQueryStore(Writes):
 
     def read(self, selection: Selection) -> Iterator[pa.RecordBatch]:
         name = selection.table
-        held = name and not name.name.endswith("*") and (self._seen.get(name) or self.service.table(name))
-        if selection.where or not held or not _is_listable(held):
+        existing = (
+            name and not name.name.endswith("*") and (self._described.get(name) or self.service.table(name))
+        )
+        if selection.where or not existing or not _is_listable(existing):
             return self.stream(self.select(selection))
-        fields = {field.name: field for field in held.schema}
+        fields = {field.name: field for field in existing.schema}
         wanted = [fields[column] for column in selection.columns or fields]
         # Either way of reading gives the columns in the table's order.
-        selected = [field for field in held.schema if field in wanted] if selection.columns else None
+        selected = [field for field in existing.schema if field in wanted] if selection.columns else None
         return self._batches(
-            lambda: self.service.client.list_rows(held, selected, **self.service.bounds), wanted
+            lambda: self.service.client.list_rows(existing, selected, **self.service.bounds), wanted
         )
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
@@ -129,23 +131,23 @@ class BigQueryStore(Writes):
         return nullcontext()
 
     def counts_for_free(self, name: TableName) -> bool:
-        held = self._seen.get(name)
-        return bool(held and held.table_type == "TABLE" and not held.require_partition_filter)
+        existing = self._described.get(name)
+        return bool(existing and existing.table_type == "TABLE" and not existing.require_partition_filter)
 
-    def held_rows(self, table: Table) -> int:
+    def described_rows(self, table: Table) -> int:
         if table.name not in self._counted:
             self._counted[table.name] = self._count_rows(table)
         return self._counted[table.name]
 
     def _count_rows(self, table: Table) -> int:
-        service, held = self.service, self._seen.get(table.name)
-        if held is None:  # It has only just been made.
+        service, existing = self.service, self._described.get(table.name)
+        if existing is None:  # It has only just been made.
             return 0
-        if not _is_listable(held):
+        if not _is_listable(existing):
             return int(self.fetch(f"SELECT COUNT(*) FROM {self.qualified(table.name)}")[0][0])
         with service.errors():  # Free, and takes no job.
             listing = service.client.list_rows(
-                held.reference, held.schema[:1], max_results=1, **service.bounds
+                existing.reference, existing.schema[:1], max_results=1, **service.bounds
             )
             return max(len(list(listing)), listing.total_rows or 0)
 
@@ -179,13 +181,13 @@ class BigQueryStore(Writes):
         self, change: SchemaChange, rows: Rows, match: Match, compare: bool, number: int = 0
     ) -> Iterator[Staged]:
         table = change.table
-        described = None if change.create else self._seen[table.name]
+        described = None if change.create else self._described[table.name]
         if described and described.table_type != "TABLE":
             raise PipelineError(f"{table.name} is a {described.table_type.lower()}.", "Load into a table.")
-        held = {field.name: field for field in described.schema} if described else {}
-        altering.refuse_impossible(change, held)
+        existing = {field.name: field for field in described.schema} if described else {}
+        altering.refuse_impossible(change, existing)
         fields = [
-            held[name] if table[name].native else altering.new_field(table[name]) for name in rows.names
+            existing[name] if table[name].native else altering.new_field(table[name]) for name in rows.names
         ]
         lock = self._locks[table.name.folded]
         own = f"{STAGING_PREFIX}{lock.id}_{lock.token}_{uuid.uuid4().hex[:8]}"
@@ -200,10 +202,10 @@ class BigQueryStore(Writes):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        with self.gathering() as gathered:
+        with self.collecting() as script:
             yield
-        commit_script([*self._locks.values()], gathered.statements, gathered.entries)
-        if gathered.from_staged:
+        commit_script([*self._locks.values()], script.statements, script.entries)
+        if script.from_staged:
             self._drop_old_staging()
 
     def _drop_old_staging(self) -> None:
@@ -220,5 +222,8 @@ class BigQueryStore(Writes):
 
 
 def _is_listable(table: Any) -> bool:
-    """Only a query is sure to see rows that have just been streamed in."""
+    """Return whether the table can be read without a query.
+
+    Only a query is sure to see rows that have just been streamed in.
+    """
     return table.table_type in _LISTABLE and not table.streaming_buffer

@@ -1,4 +1,4 @@
-"""BigQuery's column types, and the Arrow types that stand for them."""
+"""Maps BigQuery's column types to Arrow's and back."""
 
 import re
 from typing import Any
@@ -73,7 +73,10 @@ def storable(type_: pa.DataType) -> pa.DataType:
 
 
 def _is_record(type_: pa.DataType, depth: int = 1) -> bool:
-    """Lists are left to JSON: an ARRAY can neither be NULL nor hold one."""
+    """Return whether the type can be stored as a RECORD.
+
+    Lists are left to JSON: an ARRAY can neither be NULL nor hold one.
+    """
     if not is_.is_nested(type_):
         return type_ not in (JSON, INTERVAL) and not is_.is_duration(type_)
     if not is_.is_struct(type_) or depth >= _DEEPEST:

@@ -1,4 +1,4 @@
-"""A load's statements in GoogleSQL. They are gathered for one script, so what each will change is counted first."""
+"""Writes a load's statements in GoogleSQL. They run later as one script, so their changes are counted first."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -24,8 +24,8 @@ from headrace.stores.sql_store import SqlStore
 
 
 @dataclass
-class Gathered:
-    """What the open transaction will send as one script."""
+class Script:
+    """Collects what the open transaction will send as one script."""
 
     statements: list[Statement] = field(default_factory=list)
     entries: dict[TableName, list[LedgerRow]] = field(default_factory=dict)
@@ -39,11 +39,11 @@ class Gathered:
 class Writes(SqlStore):
     backslash_escapes = True
     service: Service
-    _gathered: Gathered | None = None
+    _script: Script | None = None
 
     @abstractmethod
-    def held_rows(self, table: Table) -> int:
-        """How many rows the table had when it was described."""
+    def described_rows(self, table: Table) -> int:
+        """Return how many rows the table had when it was described."""
 
     # The dialect
 
@@ -73,9 +73,9 @@ class Writes(SqlStore):
     # The table as it will be
 
     def _rows(self, table: Table) -> int:
-        return self.held_rows(table) + (self._gathered.rows_gained[table.name] if self._gathered else 0)
+        return self.described_rows(table) + (self._script.rows_gained[table.name] if self._script else 0)
 
-    def stamp(self, table: Table, limit: int) -> str:
+    def table_checksum(self, table: Table, limit: int) -> str:
         return str(self._rows(table))  # A checksum would be billed.
 
     def count(self, table: Table) -> int:
@@ -89,21 +89,21 @@ class Writes(SqlStore):
     # Writing
 
     @contextmanager
-    def gathering(self) -> Iterator[Gathered]:
-        self._gathered = Gathered()
+    def collecting(self) -> Iterator[Script]:
+        self._script = Script()
         try:
-            yield self._gathered
+            yield self._script
         finally:
-            self._gathered = None
+            self._script = None
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         # Outside a transaction it may hold a user's SQL, which must stay as it is.
-        return self.service.fetch(_with_own_aliases(sql) if self._gathered else sql)
+        return self.service.fetch(_with_own_aliases(sql) if self._script else sql)
 
     def execute(self, sql: str, table: TableName | None = None) -> int:
         """Add a statement to the script, without running it yet."""
-        assert self._gathered, "BigQuery is written to in a transaction only."
-        self._gathered.statements.append(Statement(_with_own_aliases(sql), table))
+        assert self._script, "BigQuery is written to in a transaction only."
+        self._script.statements.append(Statement(_with_own_aliases(sql), table))
         return 0
 
     def add_rows(self, write: Write, staged: Staged, deleted: int) -> Counts:
@@ -116,13 +116,13 @@ class Writes(SqlStore):
         return counts
 
     def write_ledger(self, ledger: TableName, rows: Sequence[LedgerRow]) -> None:
-        assert self._gathered
-        self._gathered.entries.setdefault(ledger, []).extend(rows)
+        assert self._script
+        self._script.entries.setdefault(ledger, []).extend(rows)
 
     def _plan(self, staged: Staged, sql: str, count: int, gained: int) -> int:
-        assert self._gathered
-        self._gathered.from_staged = True
-        self._gathered.rows_gained[staged.table.name] += gained
+        assert self._script
+        self._script.from_staged = True
+        self._script.rows_gained[staged.table.name] += gained
         if count:
             self.execute(sql, staged.table.name)
         return count
@@ -131,9 +131,9 @@ class Writes(SqlStore):
         return int(self.fetch(f"SELECT COUNT(*) FROM {source} WHERE {condition}")[0][0])
 
     def _remaining(self, staged: Staged) -> str:
-        """The target as `t`, less the rows that the script will have deleted."""
-        assert self._gathered
-        if not (deleted := self._gathered.deleted.get(staged.table.name)):
+        """Return SQL for the target as `t`, less the rows that the script will have deleted."""
+        assert self._script
+        if not (deleted := self._script.deleted.get(staged.table.name)):
             return self.target(staged)
         return f"(SELECT t.* FROM {self.target(staged)} WHERE ({deleted}) IS NOT TRUE) AS t"
 
@@ -142,18 +142,18 @@ class Writes(SqlStore):
 
     def delete(self, staged: Staged, region: Region, match: Match) -> int:
         count = super().delete(staged, region, match)
-        if match.key and self._gathered:
-            self._gathered.deleted[staged.table.name] = ""
+        if match.key and self._script:
+            self._script.deleted[staged.table.name] = ""
         return count
 
     def delete_where(self, staged: Staged, condition: str) -> int:
         count = (
-            self.held_rows(staged.table)
+            self.described_rows(staged.table)
             if condition == "TRUE"
             else self._count(self.target(staged), condition)
         )
-        assert self._gathered
-        self._gathered.deleted[staged.table.name] = condition if count else ""
+        assert self._script
+        self._script.deleted[staged.table.name] = condition if count else ""
         return self._plan(staged, self.delete_from(staged, condition), count, -count)
 
     def update_from(self, staged: Staged, columns: Sequence[str], condition: str) -> str:
@@ -205,7 +205,7 @@ class Writes(SqlStore):
 
 
 def _with_own_aliases(sql: str) -> str:
-    """Inside a subquery, a column named t or s would hide the outer table that has that alias."""
+    """Rename the aliases t and s, which a column of the same name would hide inside a subquery."""
     parts = tokens(sql, backslash_escapes=True)
     return "".join(f"_headrace_{part.word}" if part.word in ("t", "s") else part.text for part in parts)
 

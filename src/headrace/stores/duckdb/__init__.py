@@ -1,1 +1,1 @@
-"""DuckDB: the embedded warehouse, and any other DuckDB file."""
+"""Implements the store for DuckDB files, including the embedded warehouse."""

@@ -14,7 +14,7 @@ from headrace.model.log import log
 from headrace.stores.duckdb.instances import connected
 from headrace.stores.duckdb.session import Session
 
-_PATIENCE_SECONDS = 3600
+_LOCK_TIMEOUT_SECONDS = 3600
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def open_file(path: Path, scratch: Path, timezone: str, write: bool) -> Iterator
 
 
 def _create(path: Path) -> None:
-    """Under another name first: a kill while DuckDB writes the header would leave a file that never opens."""
+    """Create the file under a temporary name: a kill while DuckDB writes the header would leave it unreadable."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid4().hex}.duckdb")
     with connected(str(temporary), read_only=False):
@@ -53,7 +53,7 @@ def _wait_for(path: Path, scratch: Path, timezone: str, write: bool) -> Session:
             return Session(scratch, timezone, path=str(path), read_only=not write)
         except duckdb.Error as error:
             waited = time.monotonic() - started
-            if "Could not set lock" not in str(error) or waited > _PATIENCE_SECONDS:
+            if "Could not set lock" not in str(error) or waited > _LOCK_TIMEOUT_SECONDS:
                 raise
             if waited > 3 and not told:
                 log.warning("Waiting for %s: another program has it open.", path.name)

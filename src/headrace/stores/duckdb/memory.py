@@ -1,4 +1,4 @@
-"""How much memory DuckDB may use. It starts small, so that memory stays flat and large work spills to disk."""
+"""Sets DuckDB's memory limit. It starts small, so that memory stays flat and large work spills to disk."""
 
 import os
 
@@ -34,11 +34,11 @@ class Memory:
         db.execute(f"set memory_limit = '{self.megabytes}MiB'; set threads = {threads}")
 
     def allow(self, times: int) -> None:
-        """So many times as much as at the start."""
+        """Set the limit to this multiple of the starting one."""
         self._limit(self._start * times)
 
     def grow(self) -> bool:
-        """Whether there was more to be had."""
+        """Double the limit if possible, and return whether it changed."""
         return self._limit(self.megabytes * 2)
 
     def _limit(self, megabytes: int) -> bool:

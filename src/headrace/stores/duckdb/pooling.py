@@ -15,7 +15,7 @@ from headrace.stores.sql_store import SqlStore
 _KEPT_SECONDS = 0.05
 _SMALL_LOAD_SECONDS = 0.25
 # Until the file is closed, each column that was written holds a block of memory.
-_MOST_HELD_BYTES = 40 << 20
+_MOST_BUFFERED_BYTES = 40 << 20
 
 
 class _Open(NamedTuple):
@@ -38,12 +38,12 @@ def pooled_file(
     with file.closing:
         started = time.monotonic()
         yield file.store
-        if time.monotonic() - started < _SMALL_LOAD_SECONDS and not (write and _holds_much(file.store)):
+        if time.monotonic() - started < _SMALL_LOAD_SECONDS and not (write and _buffers_much(file.store)):
             file = file._replace(closing=file.closing.pop_all())
             pool.put(key, file, file.closing.close, _KEPT_SECONDS, is_file=True)
 
 
-def _holds_much(store: Store) -> bool:
+def _buffers_much(store: Store) -> bool:
     assert isinstance(store, SqlStore)
-    [(held,)] = store.fetch("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
-    return bool(held > _MOST_HELD_BYTES)
+    [(stored,)] = store.fetch("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
+    return bool(stored > _MOST_BUFFERED_BYTES)

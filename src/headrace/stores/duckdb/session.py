@@ -1,4 +1,4 @@
-"""A DuckDB connection as Headrace sets it up, for the store, the SQL engine and our own checks on rows."""
+"""Sets up a DuckDB connection for the store, the SQL engine and Headrace's own checks on rows."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -57,7 +57,7 @@ class Session:
         self._closing.__exit__(*error)
 
     def with_enough_memory(self, work: Callable[[], Result]) -> Result:
-        """Starts work that cannot spill again with more."""
+        """Call `work`, and call it again with a higher limit each time that it runs out of memory."""
         while True:
             try:
                 return work()
@@ -88,7 +88,7 @@ class Session:
 
     @contextmanager
     def own_errors(self) -> Iterator[None]:
-        """Lets an error in rows that DuckDB was reading, or an interrupt, out as it was raised."""
+        """Re-raise the original error of rows that DuckDB was reading, and translate a lack of disk or memory."""
         try:
             yield
         except (duckdb.Error, OSError, pa.ArrowException) as error:
@@ -102,12 +102,12 @@ class Session:
             raise
 
     def one(self, query: str) -> tuple[Any, ...]:
-        """The first row, or an empty tuple."""
+        """Run a query, and return its first row or an empty tuple."""
         with self.own_errors():
             return next(iter(self.db.execute(query).fetchall()), ())
 
     def batches(self, query: "str | duckdb.DuckDBPyRelation") -> Iterator[pa.RecordBatch]:
-        """Streams a query's rows. There is always a batch, so an empty result has its columns."""
+        """Stream a query's rows. There is always a batch, so an empty result has its columns."""
         with self.own_errors():
             relation = self.db.sql(query) if isinstance(query, str) else query
             if relation is None:
@@ -156,7 +156,7 @@ def _cast(array: pa.Array, type_: pa.DataType) -> pa.Array:
 
 @cache
 def arrow_type(name: str) -> pa.DataType:
-    """The Arrow type for a DuckDB type name that a user wrote."""
+    """Return the Arrow type for a DuckDB type name that a user wrote."""
     with Session() as session:
         try:
             return session.schema(f"select cast(null as {session.db.sqltype(name)})").types[0]
@@ -168,6 +168,6 @@ def arrow_type(name: str) -> pa.DataType:
 
 
 def explained(error: Exception) -> str:
-    """DuckDB's message, without its class name and any Python traceback inside it."""
+    """Return DuckDB's message, without its class name and any Python traceback inside it."""
     message = str(error).partition("\n\nAt:")[0].strip()
     return re.sub(r"\n\s*\n", "\n", re.sub(r"^([\w ]+ Error: )+", "", message))

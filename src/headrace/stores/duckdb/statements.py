@@ -39,7 +39,7 @@ class FileStatements(SqlStore):
 
     @cached_property
     def _session(self) -> Session:
-        """A file that is not there yet reads as an empty database."""
+        """Open an empty database in place of a file that does not exist yet."""
         return self._opened.enter_context(Session(timezone=self.context.timezone))
 
     @cached_property
@@ -59,7 +59,7 @@ class FileStatements(SqlStore):
             raise DataError(f"{where}: {sensitive(explained(error))}", fix) from None
 
     def _run(self, work: Callable[[], Result]) -> Result:
-        """Running out of memory ends the transaction, so it is done again. Nobody else has the file meanwhile."""
+        """Call `work`. If it runs out of memory, which ends the transaction, replay the transaction with more."""
         undone: list[str] = []
 
         def attempt() -> Result:
@@ -100,7 +100,7 @@ class FileStatements(SqlStore):
 
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         def start() -> Iterator[pa.RecordBatch]:
-            """Most work that cannot spill comes before the first rows."""
+            """Start the query and fetch its first rows. Most work that cannot spill comes before the first rows."""
             batches = self._session.batches(sql)
             return chain(list(islice(batches, 2)), batches)
 

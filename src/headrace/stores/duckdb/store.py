@@ -1,4 +1,4 @@
-"""A DuckDB file as a store."""
+"""Reads from a DuckDB file and loads into it."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,8 +18,8 @@ from headrace.model.names import find_name
 from headrace.rows.rows import Rows
 from headrace.rows.types import INSTANT, INTERVAL, JSON, MAX_DIGITS, has_leaf, is_zoned, map_leaves, type_name
 from headrace.stores.base import TOO_LARGE, Capabilities
+from headrace.stores.duckdb.checksum_cache import cached_checksum
 from headrace.stores.duckdb.row_groups import in_row_groups
-from headrace.stores.duckdb.stamps import remembered
 from headrace.stores.duckdb.statements import FileStatements
 from headrace.stores.shapes import Column, Match, SchemaChange, Staged, Table, TableName
 
@@ -101,12 +101,16 @@ class DuckDbStore(FileStatements):
         )
         return table.key if self.fetch(f"SELECT 1 FROM duckdb_constraints() WHERE {referring}") else ()
 
-    def stamp(self, table: Table, limit: int) -> str:
-        ask = partial(self._stamp, table, limit)
-        return ask() if self._write else remembered(self._path, (table.name, limit), self.context, ask)
+    def table_checksum(self, table: Table, limit: int) -> str:
+        compute = partial(self._table_checksum, table, limit)
+        return (
+            compute()
+            if self._write
+            else cached_checksum(self._path, (table.name, limit), self.context, compute)
+        )
 
-    def _stamp(self, table: Table, limit: int) -> str:
-        """Without a LIMIT, which would leave the work to one thread."""
+    def _table_checksum(self, table: Table, limit: int) -> str:
+        """Compute the checksum without a LIMIT, which would leave the work to one thread."""
         name = self.qualified(table.name)
         [(count,)] = self.fetch(f"SELECT count(*) FROM {name}")
         if count > limit:
@@ -185,7 +189,7 @@ class DuckDbStore(FileStatements):
         yield Staged(change.table, rows, name)
 
     def insert_missing(self, staged: Staged, match: Match, among_current: bool = False) -> int:
-        """The missing keys are found first. DuckDB takes a stream for one row, and would hold all of it."""
+        """Find the missing keys, then insert their rows. DuckDB takes a stream for one row, and would buffer it all."""
         current = f" AND t.{VALID_TO} IS NULL" if among_current else ""
         present = f"SELECT 1 FROM {self.target(staged)} WHERE {self.paired(staged, match.key)}{current}"
         missing = (
@@ -195,7 +199,7 @@ class DuckDbStore(FileStatements):
         return self.execute(f"{self.insert_select(staged)} SEMI JOIN ({missing}) AS m ON {same}")
 
     def close_versions(self, staged: Staged, match: Match, at: datetime) -> int:
-        """In two joins on the key. One that also compares the values takes several times as long."""
+        """Close versions in two joins on the key. One that also compares the values takes several times as long."""
         return self.close_versions_by_joins(staged, match, at)
 
     def merge(self, staged: Staged, match: Match) -> tuple[int, int]:
@@ -216,7 +220,7 @@ def _storable_leaf(type_: pa.DataType) -> pa.DataType:
 
 
 def _has_unnamed_fields(type_: pa.DataType) -> bool:
-    """DuckDB's structs need fields, with names that differ in more than case."""
+    """Return whether the type has a struct with no fields, or with names that differ only in case."""
     if is_.is_struct(type_) and len({name.lower() for name in type_.names if name}) < max(
         type_.num_fields, 1
     ):

@@ -1,1 +1,1 @@
-"""MongoDB."""
+"""Implements the store for MongoDB."""

@@ -1,4 +1,4 @@
-"""A collection has no schema, so the types that loads have written to it are noted beside it."""
+"""Records the types that loads have written to each collection, since a collection has no schema."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ def collection_names(database: Database[Document], views: bool = True) -> list[s
 
 
 def create(collection: Collection[Document]) -> None:
-    """Unless it exists."""
+    """Create the collection unless it exists."""
     try:
         collection.database.create_collection(collection.name)
     except CollectionInvalid:
@@ -75,7 +75,7 @@ def note(database: Database[Document], table: Table) -> None:
 
 
 def with_object_ids(table: Table, given: pa.Schema) -> Table:
-    """A column that gets its type now holds ObjectIds if its rows came from some."""
+    """Mark the newly typed columns whose values came from ObjectIds."""
     marked = {field.name for field in given if field.metadata == OBJECT_ID and field.type == pa.string()}
     columns = [
         replace(column, native=OBJECT_ID_NAME) if column.name in marked and not column.native else column

@@ -1,4 +1,4 @@
-"""Holds staged documents against a collection, and works out the writes. It changes nothing."""
+"""Compares staged documents with a collection to work out the writes, without changing it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -53,7 +53,7 @@ class Comparison:
         return start, end
 
     def differences(self, purpose: Purpose) -> Differences:
-        """Worked out once, for the purpose that a load names first."""
+        """Return the differences. They are computed once, for the purpose that a load names first."""
         if self._found is None:
             self._found = Differences(self._scratch())
             for chunk, keys in zip(self.staged, self._keys, strict=True):
@@ -61,11 +61,13 @@ class Comparison:
         return self._found
 
     def others(self, within: Document, scope: Sequence[str], kept: Chunks[bytes] | None) -> Chunks[Any]:
-        """The _id of each document in a region, but for those that are kept."""
+        """Return the _id of each document in a region, except those that are kept."""
         if not scope and kept and kept.count == self.collection.count_documents(within):
             return Chunks(self._scratch() / "none")
         if scope:
-            groups = (self._held(decode_all(chunk), scope, within, scope) for chunk in self.staged)
+            groups = (
+                self._with_staged_keys(decode_all(chunk), scope, within, scope) for chunk in self.staged
+            )
             documents: Iterator[bytes] = (bson.encode(document) for group in groups for document in group)
         else:
             documents = find_raw(self.collection, within, ["_id"])
@@ -79,24 +81,24 @@ class Comparison:
             else set()
         )
         for keys in map(decode_all, self._keys):
-            if within and any(self._held(keys, key, {"$nor": [within]}, key)):
+            if within and any(self._with_staged_keys(keys, key, {"$nor": [within]}, key)):
                 return True
-            held = self._held(keys, key, {}, list({*key, *scope})) if scope else ()
-            if any(key_of(document, scope) not in groups for document in held):
+            found = self._with_staged_keys(keys, key, {}, list({*key, *scope})) if scope else ()
+            if any(key_of(document, scope) not in groups for document in found):
                 return True
         return False
 
     def _candidates(
         self, staged: list[Document], key: Sequence[str], within: Document, fields: Sequence[str] | None
     ) -> Iterator[bytes]:
-        """The server also finds items of arrays, and what the collection's collation holds equal."""
+        """Find documents that may have a staged key. The server also matches items of arrays, and by collation."""
         for wanted in filters(staged, key):
             yield from find_raw(self.collection, wanted | within, fields)
 
-    def _held(
+    def _with_staged_keys(
         self, staged: list[Document], key: Sequence[str], within: Document, fields: Sequence[str]
     ) -> Iterator[Document]:
-        """The collection's documents that have a staged one's key."""
+        """Return the collection's documents that have a staged one's key."""
         wanted = {key_of(document, key) for document in staged}
         documents = (bson.decode(raw, CODEC) for raw in self._candidates(staged, key, within, fields))
         return (document for document in documents if key_of(document, key) in wanted)
@@ -104,7 +106,7 @@ class Comparison:
     def _pairs(
         self, chunk: list[bytes], keys: list[bytes], purpose: Purpose
     ) -> Iterator[tuple[int, bytes, Document | None]]:
-        """For each document with a staged key: that row's position, its _id, and itself unless its bytes match."""
+        """Yield each document with a staged key as that row's position, its _id, and itself unless its bytes match."""
         key, history = self._match.key, purpose == "versions"
         names = self._compared(purpose)
         whole = ("_id" in names and "_id" not in key) or not all(map(is_plain_name, names))

@@ -1,4 +1,4 @@
-"""A PyMongo client for a connection, and PyMongo's errors as Headrace's."""
+"""Opens a PyMongo client for a connection, and translates PyMongo's errors into Headrace's."""
 
 import time
 import warnings
@@ -32,18 +32,18 @@ _DEFAULTS = {
 }
 _REFUSED = (13, 18, 8000)  # Unauthorized, AuthenticationFailed, and Atlas's code for both.
 # Locks and conflicts, lost cursors and sessions, shutdowns, elections and throttling.
-_PASSING = {6, 7, 24, 43, 46, 64, 89, 91, 112, 133, 134, 175, 189, 237, 246, 251, 262, 462, 9001, 10107, 11600, 11601,
+_TRANSIENT = {6, 7, 24, 43, 46, 64, 89, 91, 112, 133, 134, 175, 189, 237, 246, 251, 262, 462, 9001, 10107, 11600, 11601,
             11602, 13388, 13435, 13436, 16500}  # fmt: skip
 _NOT_IN_A_TRANSACTION = 263
 _READ_PREFERENCES = ("readpreference", "readpreferencetags", "maxstalenessseconds")
 _WIRE_OF_5_0 = 13
-_IDLE_SECONDS = 2
+_POOLED_SECONDS = 2
 _SNAPSHOT_TOO_OLD = 239
 
 
 @contextmanager
 def open_client(connection: Connection, write: bool, pool: ConnectionPool) -> Iterator[MongoClient[Document]]:
-    """Logging in takes several round trips and a costly hash, so the run's next step may use the client too."""
+    """Borrow a client from the run's pool, or open one. Logging in takes several round trips and a costly hash."""
     options = _options(connection, write)
     key = digest(_url(connection), options)
     kept: MongoClient[Document] | None = pool.take(key)
@@ -55,7 +55,7 @@ def open_client(connection: Connection, write: bool, pool: ConnectionPool) -> It
             client.admin.command("ping")
         _refuse_old_servers(client, connection)
         yield client
-        pool.put(key, client, ending.pop_all().close, _IDLE_SECONDS)
+        pool.put(key, client, ending.pop_all().close, _POOLED_SECONDS)
 
 
 def _refuse_old_servers(client: MongoClient[Document], connection: Connection) -> None:
@@ -104,7 +104,7 @@ def _options(connection: Connection, write: bool) -> dict[str, Any]:
 
 
 def _wait_for_an_answer(client: MongoClient[Document]) -> None:
-    """PyMongo would knock until its timeout, even when every server has refused."""
+    """Wait until a server answers or all refuse. PyMongo would keep trying until its timeout."""
     deadline = time.monotonic() + client.options.server_selection_timeout
     while not client.topology_description.has_known_servers and time.monotonic() < deadline:
         faults = [server.error for server in client.topology_description.server_descriptions().values()]
@@ -147,7 +147,11 @@ def _translated(error: Exception, where: str) -> HeadraceError:
     labelled = isinstance(error, errors.PyMongoError) and any(
         map(error.has_error_label, ("TransientTransactionError", "UnknownTransactionCommitResult"))
     )
-    if labelled or code in _PASSING or isinstance(error, errors.ConnectionFailure | errors.WriteConcernError):
+    if (
+        labelled
+        or code in _TRANSIENT
+        or isinstance(error, errors.ConnectionFailure | errors.WriteConcernError)
+    ):
         return TransientError(problem, "Check that the server is up, and whether it needs tls=true.")
     if code == _NOT_IN_A_TRANSACTION:  # A capped or a time series collection.
         return PipelineError(problem, "Give the load a key, and add transactions=false to the connection.")

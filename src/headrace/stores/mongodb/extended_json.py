@@ -1,4 +1,4 @@
-"""BSON values as Extended JSON, and back, with nothing lost either way."""
+"""Converts BSON values to Extended JSON and back, without loss."""
 
 import json
 import math
@@ -24,12 +24,12 @@ def to_text(value: object) -> str:
 
 
 def from_text(text: str) -> Any:
-    """Raises ValueError if BSON cannot hold it."""
+    """Parse Extended JSON. Raises ValueError if BSON cannot hold it."""
     return _DECODER.decode(text)
 
 
 def unwrapped(document: Document) -> Any:
-    """The value that a wrapper stands for. Any other document is given back."""
+    """Return the value that an Extended JSON wrapper stands for, or any other document as it is."""
     return json_util.object_hook(document, _OPTIONS)
 
 
@@ -47,7 +47,7 @@ def decimal128(number: Decimal) -> Decimal128:
 
 
 def to_decimal(value: Decimal128) -> Decimal:
-    """The driver's own way goes digit by digit, and is most of the cost of reading such a field."""
+    """Convert a Decimal128 to a Decimal. The driver's way goes digit by digit, and is far slower."""
     bits = int.from_bytes(value.bid, "little")
     if bits >> 125 & 3 == 3 or (digits := bits & (1 << 113) - 1) >= 10**34:  # NaN, infinity or malformed.
         return value.to_decimal()

@@ -1,4 +1,4 @@
-"""BSON documents as Arrow rows. Every document is seen before any column's type is chosen."""
+"""Converts BSON documents to Arrow rows. Every document is seen before any column's type is chosen."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -31,25 +31,25 @@ _SIMPLE: dict[pa.DataType, set[type]] = {
     pa.binary(): {bytes},
 }
 _SPECIAL: dict[pa.DataType, set[type]] = {pa.string(): {ObjectId}, UUID: {Binary}, INSTANT: _DATES}
-_MISFIT = (ValueError, OverflowError, CastError)
+_CAST_FAILURES = (ValueError, OverflowError, CastError)
 
 
 def batches(
     raw_batches: Iterable[bytes], names: Sequence[str], written: Mapping[str, pa.DataType], folder: Path
 ) -> Iterator[pa.RecordBatch]:
-    """Without `names`, every field. A field keeps the type it was `written` with, if all its values fit that."""
-    held: Chunks[tuple[bytes, int, dict[str, pa.Array]]] = Chunks(folder / "documents")
+    """Yield the fields `names`, or all. A field keeps the type it was `written` with, if all its values fit."""
+    spilled: Chunks[tuple[bytes, int, dict[str, pa.Array]]] = Chunks(folder / "documents")
     surveys = {name: _Survey(written.get(name)) for name in names or written}
     for raw in raw_batches:
         documents, drafts = bson.decode_all(raw, CODEC), {}
         for name in names or dict.fromkeys(chain.from_iterable(documents)):
             survey = surveys.setdefault(name, _Survey(None))
             drafts[name] = survey.see([document.get(name) for document in documents])
-        held.add([(raw, len(documents), drafts)])
+        spilled.add([(raw, len(documents), drafts)])
     order = names or sorted(surveys, key=lambda name: name != "_id")
     schema = pa.schema(surveys[name].field(name) for name in order)
     yield pa.RecordBatch.from_arrays([pa.nulls(0, type_) for type_ in schema.types], schema=schema)
-    for [(raw, count, drafts)] in held:
+    for [(raw, count, drafts)] in spilled:
         documents, arrays = [], []
         for field in schema:
             draft = drafts.get(field.name, pa.nulls(count))
@@ -63,7 +63,7 @@ def batches(
 
 
 class _Survey:
-    """What one field has held so far."""
+    """Infers one field's type from the values seen so far."""
 
     def __init__(self, written: pa.DataType | None) -> None:
         self._written = written
@@ -72,7 +72,7 @@ class _Survey:
         self._irregular = False
 
     def see(self, values: list[Any]) -> pa.Array:
-        """Gives them in the type that the field has so far."""
+        """Take in more values, and return them in the type that the field has so far."""
         kinds = _kinds(values)
         self._kinds |= kinds
         if kinds & _WHOLE and kinds <= _WHOLE | {float, Decimal128}:
@@ -90,7 +90,7 @@ class _Survey:
         if self._written is not None:
             try:
                 return _array(values, self._written)
-            except _MISFIT:
+            except _CAST_FAILURES:
                 self._written = None
         return _array(values, self._inferred())
 
@@ -136,7 +136,7 @@ def _require(condition: bool) -> None:
 
 
 def _array(values: list[Any], type_: pa.DataType) -> pa.Array:
-    """Raises one of _MISFIT unless every value is of this type."""
+    """Convert the values to an array. Raises one of _CAST_FAILURES unless all are of this type."""
     kinds = _kinds(values)
     if not kinds:
         return pa.nulls(len(values), type_)

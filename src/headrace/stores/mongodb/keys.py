@@ -1,4 +1,4 @@
-"""What a key needs of a collection."""
+"""Checks and indexes a collection for a load's key."""
 
 from collections.abc import Iterable, Sequence
 
@@ -22,7 +22,7 @@ def refuse_unsearchable(names: Iterable[str], where: str) -> None:
 
 
 def refuse_other_kinds(collection: Collection[Document], staged: Chunks[bytes], key: Sequence[str]) -> None:
-    """The key "7" would never find the document whose key is 7, and every row would be added again."""
+    """Refuse keys of another type than the collection's: "7" would never find 7, so every row would be added again."""
     for chunk in staged if key else ():
         new, old = bson.decode(chunk[0], CODEC), collection.find_one({}, key) or {}
         for name in key:
@@ -36,7 +36,7 @@ def refuse_other_kinds(collection: Collection[Document], staged: Chunks[bytes], 
 
 
 def ensure_index(collection: Collection[Document], key: Sequence[str]) -> None:
-    """Not a unique one: that could refuse what the collection's other writers do."""
+    """Index the key if need be. The index is not unique, since that could refuse other writers' documents."""
     for index in collection.list_indexes():
         fields = list(index["key"].items())[: len(key)]
         serves = all(name in key and direction in (1, -1, "hashed") for name, direction in fields)

@@ -1,4 +1,4 @@
-"""A lock that its holder keeps by renewing it. MongoDB has none that ends with a connection."""
+"""Locks collections with leases that their holder renews. MongoDB has no lock that ends with a connection."""
 
 import fcntl
 import tempfile
@@ -21,7 +21,7 @@ _RENEWALS_A_LEASE = 5
 
 
 class Lease:
-    """The holder is named by the session that it writes in, so whoever takes over can end that session.
+    """Locks one collection. The holder is named by its session, so whoever takes over can end that session.
 
     That frees what a killed load's transaction still holds, and keeps a stalled load from committing.
     """
@@ -50,7 +50,7 @@ class Lease:
                 self._locks.delete_one(self._mine)
 
     def confirm(self) -> None:
-        """Raises if another load may have taken over."""
+        """Raise if another load may have taken over."""
         if time.monotonic() - self._renewed > LEASE_SECONDS / 2 and not self._renew():
             raise TransientError(
                 f"This run stalled, and another took over loading {self._name}.", "Run again."
@@ -95,7 +95,7 @@ def leased(
     tables: Sequence[tuple[Collection[Document], str]], session: ClientSession
 ) -> Iterator[list[Lease]]:
     """Take a lease on each table in order. Each is given as the collection of its database's locks, and its name."""
-    path, leases = _sign_of_life(dict(session.session_id)), [Lease(*table, session) for table in tables]
+    path, leases = _liveness_file(dict(session.session_id)), [Lease(*table, session) for table in tables]
     with path.open("xb") as file, ExitStack() as stack:
         fcntl.flock(file, fcntl.LOCK_EX)
         stack.callback(path.unlink, missing_ok=True)
@@ -104,13 +104,13 @@ def leased(
         yield leases
 
 
-def _sign_of_life(holder: Document) -> Path:
-    """A file that the holder keeps locked. A load on the same machine need not wait for the lease to run out."""
+def _liveness_file(holder: Document) -> Path:
+    """Return the path of a file that the holder keeps locked, so that a load on the same machine sees it die."""
     return Path(tempfile.gettempdir()) / f"headrace-lease-{holder['id'].hex()}"
 
 
 def _died_here(holder: Document) -> bool:
-    path = _sign_of_life(holder)
+    path = _liveness_file(holder)
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

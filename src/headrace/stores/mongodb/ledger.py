@@ -1,4 +1,4 @@
-"""The ledger as a collection. An entry is one document, so that it is whole even without a transaction."""
+"""Stores the ledger as a collection. An entry is one document, so that it is whole even without a transaction."""
 
 from collections.abc import Sequence
 

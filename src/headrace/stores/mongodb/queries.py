@@ -1,4 +1,4 @@
-"""Users' filters and aggregations, which are Extended JSON."""
+"""Parses users' filters and aggregations, which are Extended JSON."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _NOT_READS = ("$out", "$merge", "$changeStream")
 
 
 class Binder:
-    """Parses the text with a mark in each template's place, so that a value can only ever fill a string."""
+    """Fills in templates. The text is parsed with a mark in each one's place, so a value can only fill a string."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._mark = context, secrets.token_hex(8)
@@ -94,7 +94,7 @@ def parse_filter(text: str) -> Document:
 
 
 def parse_aggregation(text: str) -> tuple[str, list[Document]]:
-    """The collection and the stages."""
+    """Return an aggregation's collection and stages."""
     query = parse_filter(text)
     collection, stages = query.get("aggregate"), query.get("pipeline")
     if unknown := [name for name in query if name not in ("aggregate", "pipeline")]:

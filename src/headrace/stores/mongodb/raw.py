@@ -1,4 +1,4 @@
-"""Documents as BSON bytes, which are far cheaper to compare than to decode."""
+"""Reads documents as BSON bytes, which are far cheaper to compare than to decode."""
 
 import struct
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""The queries that read a collection."""
+"""Runs the queries that read a collection."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import cast
@@ -73,7 +73,7 @@ def read(
 
 
 def spelled_field(collection: Collection[Document], name: str) -> str:
-    """A misspelt field would be read as a column of NULLs."""
+    """Return a field's name as the collection spells it. A misspelt one would be read as a column of NULLs."""
     fields = {"$map": {"input": {"$objectToArray": "$$ROOT"}, "in": "$$this.k"}}
     if collection.find_one({"$expr": {"$in": [{"$literal": name}, fields]}}, ["_id"]) is not None:
         return name
@@ -95,7 +95,9 @@ def has_value(name: str) -> Document:
     return {"$expr": {"$ne": [{"$ifNull": [_field(name), None]}, None]}}
 
 
-def stamp(collection: Collection[Document], table: Table, limit: int, session: ClientSession | None) -> str:
+def table_checksum(
+    collection: Collection[Document], table: Table, limit: int, session: ClientSession | None
+) -> str:
     # The server's hash drops the fraction of a number, so fields that may have one are hashed as text too.
     fractions = [
         {"$convert": {"input": _field(column.name), "to": "string", "onError": None}}

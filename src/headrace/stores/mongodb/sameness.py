@@ -1,4 +1,4 @@
-"""When two BSON values are the same, and how to ask for documents that have given values."""
+"""Compares BSON values, and builds filters for documents that have given values."""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
@@ -19,12 +19,12 @@ _CLAUSES_A_QUERY = 500
 
 
 def is_plain_name(name: str) -> bool:
-    """Whether a filter, an index or $set can name the field. They read a dot as a path."""
+    """Return whether a filter, an index or $set can name the field. They read a dot as a path."""
     return bool(name) and "." not in name and not name.startswith("$")
 
 
 def identity(value: Any) -> Hashable:
-    """Equal for values that MongoDB holds equal in a key."""
+    """Return a value that is equal for values that MongoDB treats as one key."""
     if type(value) in _PLAIN:
         return value  # type: ignore[no-any-return]
     if isinstance(value, dict):
@@ -51,7 +51,7 @@ def same(old: Any, new: Any, approximate: bool = False) -> bool:
 
 
 def is_later(old: Any, new: Any) -> bool:
-    """As in SQL, anything is later than NULL. Raises TypeError for values that have no order."""
+    """Return whether `old` is later than `new`. NULL is the earliest. Raises TypeError if they have no order."""
     if old is None or new is None:
         return old is not None
     a, b = _number(old), _number(new)
@@ -63,7 +63,7 @@ def is_later(old: Any, new: Any) -> bool:
 
 
 def kind(value: Any) -> str:
-    """Values of different kinds are never equal."""
+    """Return the value's kind. Values of different kinds are never equal."""
     if _number(value) is not None:
         return "number"
     return "datetime" if isinstance(value, bson.DatetimeMS) else type(value).__name__
@@ -82,7 +82,7 @@ def key_of(document: Document, names: Sequence[str]) -> tuple[Hashable, ...]:
 
 
 def filters(documents: list[Document], names: Sequence[str]) -> Iterator[Document]:
-    """Between them they find all that equals one of the documents in these fields, in few clauses."""
+    """Yield filters with few clauses that together find all that equals one of the documents in these fields."""
     if len(names) == 1:
         return iter([{names[0]: {"$in": [document.get(names[0]) for document in documents]}}])
     *others, most_varied = sorted(names, key=lambda name: len({identity(one.get(name)) for one in documents}))

@@ -22,7 +22,7 @@ def chunks(items: Iterable[Item], size: int = CHUNK) -> Iterator[list[Item]]:
 
 
 class Chunks(Generic[Item]):
-    """Lists, to be read back in order."""
+    """Spills lists to a file, and reads them back in order."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -42,20 +42,20 @@ class Chunks(Generic[Item]):
                     yield pickle.loads(file.read(size))
 
     def joined(self) -> Iterator[list[Item]]:
-        """Short lists put together, since each costs a round trip."""
-        held: list[Item] = []
+        """Yield the lists with short ones joined, since each costs a round trip."""
+        buffered: list[Item] = []
         size = 0
         for items, more in zip(self, self._sizes, strict=True):
-            held, size = held + items, size + more
-            if len(held) >= CHUNK or size >= CHUNK_BYTES:
-                yield held
-                held, size = [], 0
-        if held:
-            yield held
+            buffered, size = buffered + items, size + more
+            if len(buffered) >= CHUNK or size >= CHUNK_BYTES:
+                yield buffered
+                buffered, size = [], 0
+        if buffered:
+            yield buffered
 
 
 def ids_except(ids: Iterable[bytes], others: Iterable[bytes], folder: Path) -> Chunks[Any]:
-    """Each of `ids` that is not among `others`, once. They are given as BSON fields, and come back as values."""
+    """Return each of `ids` that is not among `others`, once. They come as BSON fields, and leave as values."""
     rest: Chunks[Any] = Chunks(folder / "rest")
     with closing(sqlite3.connect(folder / "ids.sqlite")) as db:
         db.execute("PRAGMA journal_mode = OFF")

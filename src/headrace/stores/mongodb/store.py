@@ -1,4 +1,4 @@
-"""MongoDB as a store."""
+"""Reads from MongoDB and loads into it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -75,7 +75,7 @@ class MongoStore(Store):
         return self._database(name.schema)[name.name]
 
     def session(self) -> ClientSession | None:
-        """The session that sees all that was written so far."""
+        """Send any pending writes, and return the session that sees them."""
         return self._writes.sent() if self._writes else self._snapshot
 
     def about(self) -> str:
@@ -120,9 +120,9 @@ class MongoStore(Store):
             finally:
                 self._snapshot = None
 
-    def stamp(self, table: Table, limit: int) -> str:
+    def table_checksum(self, table: Table, limit: int) -> str:
         with self.errors():
-            return reading.stamp(self.collection(table.name), table, limit, self.session())
+            return reading.table_checksum(self.collection(table.name), table, limit, self.session())
 
     def count(self, table: Table) -> int:
         with self.errors():
@@ -182,7 +182,7 @@ class MongoStore(Store):
         yield Staged(table, rows)
 
     def alter(self, change: SchemaChange) -> None:
-        """Documents stay as they are: a wider type only changes how they are read."""
+        """Create the collection, or record its new types. A wider type only changes how documents are read."""
         table = self._tables[change.table.name]
         with self.errors():
             if change:

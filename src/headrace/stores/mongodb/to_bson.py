@@ -1,4 +1,4 @@
-"""Arrow rows as BSON documents, a whole column at a time. An object for each value would cost ten times more."""
+"""Encodes Arrow rows as BSON documents, a column at a time. An object for each value would cost ten times more."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -37,7 +37,7 @@ class _TooFineError(ValueError):
 def encoded_chunks(
     rows: Rows, key: Sequence[str], object_ids: Collection[str], where: str
 ) -> Iterator[tuple[list[bytes], list[bytes]]]:
-    """Documents, and the same with only their keys. A NULL is a field that the document does not have."""
+    """Yield chunks of documents, each with the same documents cut down to their keys. NULL fields are left out."""
     names, rows_before = sorted(rows.names, key=lambda name: name != "_id"), 0  # As the server keeps them.
     for batch in filter(len, rows.batches()):
         size = max(1, min(CHUNK, CHUNK_BYTES * len(batch) // max(batch.nbytes, 1)))
@@ -86,7 +86,7 @@ def _label(name: str) -> bytes:
 
 
 def _member(label: Any, values: pa.Array) -> pa.Array:
-    """Inside a document or an array, a NULL is kept."""
+    """Encode a member of a document or an array, where a NULL is kept."""
     kind, payload = _typed(values)
     return pc.coalesce(concatenated(kind, label, payload), concatenated(b"\x0a", label))
 
@@ -147,7 +147,7 @@ def _structs(values: pa.Array) -> Typed:
 
 
 def _lists(values: pa.Array) -> Typed:
-    """An array is a document whose fields are named 0, 1, 2 and so on."""
+    """Encode lists as BSON arrays, which are documents whose fields are named 0, 1, 2 and so on."""
     items, lengths = values.flatten(), values.value_lengths().to_pylist()
     labels = integers(index for length in lengths for index in range(length or 0)).cast(pa.string())
     members = _member(concatenated(labels.view(pa.binary()), b"\0"), items)
@@ -157,7 +157,7 @@ def _lists(values: pa.Array) -> Typed:
 
 
 def _each(values: pa.Array, change: Callable[[Any], Any]) -> Typed:
-    """For what only the driver can spell."""
+    """Encode values one at a time, for the types that only the driver can."""
     changed = (None if value is None else change(value) for value in values.to_pylist())
     fields = pa.array([None if v is None else bson.encode({"": v})[4:-1] for v in changed], pa.binary())
     return pc.binary_slice(fields, 0, 1), pc.binary_slice(fields, 2, 2**31)

@@ -1,4 +1,4 @@
-"""The Arrow types that BSON's stand for."""
+"""Maps Arrow's types to those that BSON can store."""
 
 import pyarrow as pa
 from pyarrow import types as is_

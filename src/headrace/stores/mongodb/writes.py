@@ -1,4 +1,4 @@
-"""A load's writes wait until they are all known, so that its transaction is no longer than it must be."""
+"""Queues a load's writes until they are all known, so that its transaction is as short as possible."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -46,7 +46,7 @@ class Writes:
         self._waiting.insert(0 if first else len(self._waiting), (collection, batches))
 
     def sent(self) -> ClientSession:
-        """Sends what is waiting, and gives the session that sees it."""
+        """Send the pending writes, and return the session that sees them."""
         if self._open and self._transactions and not self._session.in_transaction:
             self._session.start_transaction(ReadConcern("local"))
             self._began = time.monotonic()
@@ -79,7 +79,7 @@ class Writes:
 
     @contextmanager
     def within_limits(self) -> Iterator[None]:
-        """The server calls an expired transaction a passing fault, but it would expire every time."""
+        """Report a transaction that is too large or too long as a DataError: the server calls it transient."""
         try:
             yield
         except PyMongoError as error:
@@ -121,7 +121,7 @@ def deletes(ids: Chunks[Any]) -> Batches:
 def close_overlaps(
     collection: Collection[Document], key: Iterable[str], validity: tuple[str, str]
 ) -> Batches:
-    """A killed load without a transaction may have added a version, and not closed the one before it."""
+    """Close the versions that a killed load without a transaction left open after adding the next."""
     start, end = validity
     stages: list[Document] = [
         {"$match": {end: None, start: {"$type": "date"}}},

@@ -1,1 +1,1 @@
-"""MySQL and MariaDB."""
+"""Implements the store for MySQL and MariaDB."""

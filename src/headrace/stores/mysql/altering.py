@@ -6,7 +6,7 @@ from headrace.model.errors import AccessError, HeadraceError
 from headrace.model.sql_tokens import standard_literal
 from headrace.stores.mysql.session import LOCK_WAIT_SECONDS, Session
 from headrace.stores.shapes import TableName
-from headrace.stores.table_locks import PATIENCE_SECONDS, retry_lock
+from headrace.stores.table_locks import LOCK_TIMEOUT_SECONDS, retry_lock
 
 _HOLDERS = """
 SELECT DISTINCT processlist_id, processlist_user
@@ -30,7 +30,10 @@ def execute_if_free(session: Session, statement: str) -> None:
 
 def alter_when_free(session: Session, table: TableName, statement: str) -> None:
     retry_lock(
-        table, lambda: execute_if_free(session, statement), lambda: _holders(session, table), PATIENCE_SECONDS
+        table,
+        lambda: execute_if_free(session, statement),
+        lambda: _holders(session, table),
+        LOCK_TIMEOUT_SECONDS,
     )
 
 

@@ -22,15 +22,15 @@ _STATEMENT_BYTES = 1 << 20
 _CSV = csv.WriteOptions(include_header=False, null_string="NULL", batch_size=4096)
 
 
-def spelled(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """As `load_data` and `insert_values` take it."""
-    return pa.RecordBatch.from_arrays(list(map(_spelled, batch.columns)), batch.schema.names)
+def normalised(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Convert a batch to the types that `load_data` and `insert_values` take."""
+    return pa.RecordBatch.from_arrays(list(map(_normalised, batch.columns)), batch.schema.names)
 
 
 def load_data(
     session: Session, table: str, natives: dict[str, str], batches: Iterable[pa.RecordBatch]
 ) -> int | None:
-    """None, with no batch taken, if the server forbids it."""
+    """Send the rows with LOAD DATA LOCAL, and return their count. If that is forbidden, take none and return None."""
     targets, decoded = [], []
     for index, (name, native) in enumerate(natives.items()):
         decoding = _decoding(native)
@@ -67,7 +67,7 @@ def insert_values(
 
 
 def _decoding(native: str) -> tuple[str, str] | None:
-    """What goes around a value's text, where the server would not take it as it is."""
+    """Return the SQL that goes around a value's text, if the server would not take it as it is."""
     parsed = Native.parse(native)
     return (
         ("UNHEX(", ")")
@@ -98,8 +98,8 @@ def _as_csv(batch: pa.RecordBatch) -> memoryview:
     return memoryview(sink.getvalue())
 
 
-def _spelled(values: pa.Array) -> pa.Array:
-    """In a type whose text the server reads as the same value."""
+def _normalised(values: pa.Array) -> pa.Array:
+    """Convert values to a type whose text the server reads as the same value."""
     type_ = values.type
     if type_ in (JSON, UUID):
         return convert(values, pa.string())

@@ -69,7 +69,7 @@ def _blocks(received: Iterator[tuple[bytearray, list[int]]], columns: int) -> It
 
 
 def _marked(field: Any, describe: Callable[[TableName], Table | None]) -> pa.DataType | None:
-    """The type of a table's column, where the result alone does not tell it."""
+    """Return the type of a table's column, where the result alone does not tell it."""
     if field.type_code not in _MAY_BE_MARKED or not field.db or not field.org_table:
         return None
     table = describe(TableName(field.db.decode(), field.org_table))
@@ -98,7 +98,7 @@ def _layout(field: Any) -> np.dtype[Any]:
 
 
 class _Block:
-    """Rows as the server sent them. Columns are taken in order, and `_at` is where each row has got to."""
+    """Decodes rows as the server sent them. Columns are taken in order, and `_at` is each row's position."""
 
     def __init__(self, data: bytes, starts: list[int], columns: int) -> None:
         self._data = data
@@ -166,7 +166,7 @@ class _Block:
 
     def _clock(self, start: Numbers, length: Numbers, type_: pa.DataType) -> pa.Array:
         def part(offset: int, layout: str = "u1") -> Numbers:
-            """Parts that are zero are left off the end."""
+            """Read one part of each date or time. The server leaves trailing parts that are zero off."""
             return np.where(length > offset, self._numbers(layout, start + offset).astype(np.int64), 0)
 
         def microseconds(at: int) -> Numbers:

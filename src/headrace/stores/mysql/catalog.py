@@ -1,4 +1,4 @@
-"""What the server knows of a table, in one round trip."""
+"""Reads a table's description from the server in one round trip."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from headrace.stores.shapes import Column, Table, TableName
 
 
 @dataclass(frozen=True)
-class Catalogued:
+class CatalogEntry:
     table: Table
     engine: str
     """Empty for a view."""
@@ -26,14 +26,17 @@ class Catalogued:
     has_invisible: bool
 
     def has_index_on(self, key: Sequence[str]) -> bool:
-        """One on only a part of the key may find a great many rows for each."""
+        """Return whether an index covers the whole key. One on only a part may find a great many rows for each."""
         return any(
             set(index[: len(key)]) <= set(key) and (unique or len(index) >= len(key))
             for index, unique in self.indexes
         )
 
     def takes_rows_of(self, names: list[str]) -> bool:
-        """Where it does not, INSERT refuses, but LOAD DATA may make up or drop values in silence."""
+        """Return whether rows with only these columns are valid.
+
+        If not, LOAD DATA may silently make up or drop values.
+        """
         return self.required <= set(names) and self.generated.isdisjoint(names)
 
 
@@ -41,7 +44,7 @@ def backticked(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def look_up(session: Session, name: TableName) -> Catalogued | None:
+def look_up(session: Session, name: TableName) -> CatalogEntry | None:
     if any(character > "\uffff" for character in str(name)):
         return None  # No name on the server has such a character.
     schema, table = (standard_literal(part, backslash_escapes=True) for part in name)
@@ -95,7 +98,7 @@ def look_up(session: Session, name: TableName) -> Catalogued | None:
     generated = {row[1] for row in found["columns"] if " GENERATED" in row[-1]}
     engine, rows, *_ = found["tables AS own"][0]
     usable = [(parts, unique[index]) for index, parts in indexes.items()]
-    return Catalogued(described, engine, int(rows or 0), usable, required, generated, invisible)
+    return CatalogEntry(described, engine, int(rows or 0), usable, required, generated, invisible)
 
 
 def _in_order(rows: list[list[str]]) -> list[list[str]]:

@@ -19,7 +19,7 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 6}
 
 
 def open_link(connection: Connection) -> Any:
-    """A PyMySQL connection that may announce local data, but that will never open a file for the server."""
+    """Open a PyMySQL connection that may announce local data, but that never opens a file for the server."""
     extra = connection.extra
     if connection.flag("iam"):
         raise _wrong(connection, 'the extra "iam" is not supported.', "Give a login and a password.")

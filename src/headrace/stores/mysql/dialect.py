@@ -1,4 +1,4 @@
-"""How MySQL and MariaDB spell names, values, comparisons and tables."""
+"""Writes names, values, comparisons and table definitions in MySQL's and MariaDB's SQL."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,13 +14,13 @@ from headrace.model.names import find_name
 from headrace.stores.base import LEDGER_TABLE
 from headrace.stores.mysql import types
 from headrace.stores.mysql.altering import alter_when_free
-from headrace.stores.mysql.catalog import Catalogued, backticked, look_up
+from headrace.stores.mysql.catalog import CatalogEntry, backticked, look_up
 from headrace.stores.mysql.session import Session
 from headrace.stores.mysql.types import Native
 from headrace.stores.shapes import Column, Match, SchemaChange, Staged, Table, TableName
 from headrace.stores.sql_store import SqlStore
 
-_IDLE_SECONDS = 2
+_POOLED_SECONDS = 2
 _INDEXED_CHARACTERS = 200
 
 
@@ -38,7 +38,7 @@ class MySqlDialect(SqlStore):
 
     @contextmanager
     def connect(self, write: bool) -> Iterator[None]:
-        self._seen: dict[TableName, Catalogued] = {}
+        self._described: dict[TableName, CatalogEntry] = {}
         self._made: dict[TableName, int] = {}
         """The tables made here, and the rows put in each."""
         self._schemas = {self.connection.schema: self.connection.schema}
@@ -49,8 +49,8 @@ class MySqlDialect(SqlStore):
         with ExitStack() as ending:
             ending.callback(self._session.close)
             yield
-            if self._session.is_at_rest:
-                self.context.pool.put(key, self._session, ending.pop_all().close, _IDLE_SECONDS)
+            if self._session.is_reusable:
+                self.context.pool.put(key, self._session, ending.pop_all().close, _POOLED_SECONDS)
 
     def execute(self, sql: str) -> int:
         return self._session.execute(sql)
@@ -115,7 +115,7 @@ class MySqlDialect(SqlStore):
 
     def describe(self, name: TableName) -> Table | None:
         if found := look_up(self._session, name._replace(schema=self._spelled(name.schema))):
-            self._seen[found.table.name] = found
+            self._described[found.table.name] = found
         return found.table if found else None
 
     def storable(self, type_: pa.DataType) -> pa.DataType:
@@ -156,7 +156,7 @@ class MySqlDialect(SqlStore):
             alter_when_free(self._session, table.name, statement)
 
     def _redefined(self, column: Column, table: Table) -> str:
-        """MODIFY forgets whatever it is not told again."""
+        """Return a column's whole new definition, since MODIFY drops whatever is not repeated."""
         [(_, _, _, _, _, default, extra, _, comment)] = self.fetch(
             f"SHOW FULL COLUMNS FROM {self.qualified(table.name)} WHERE Field = {self.literal(column.name)}"
         )
@@ -171,7 +171,7 @@ class MySqlDialect(SqlStore):
         return f"{definition}{default} {extra}" + (f" COMMENT {self.literal(comment)}" if kept else "")
 
     def _temporary(self, beside: Table, purpose: str, definition: str) -> str:
-        """It goes when the connection does, or when the next load needs its name."""
+        """Create a temporary table, in place of any that an earlier load left under its name, and return the name."""
         name = self.qualified(TableName(beside.name.schema, f"_headrace_{purpose}"))
         if name in self._session.temporaries:
             self.execute(f"DROP TEMPORARY TABLE IF EXISTS {name}")

@@ -1,4 +1,4 @@
-"""The server's errors and warnings, as Headrace's errors."""
+"""Translates the server's errors and warnings into Headrace's errors."""
 
 import ssl
 
@@ -18,7 +18,7 @@ from headrace.stores.table_locks import LockTimeoutError
 NO_SUCH_TABLE = (1049, 1146)
 LOCAL_DATA_FORBIDDEN = (1148, 3948, 4166)
 
-_PASSING = {
+_TRANSIENT = {
     0,  # The connection was lost earlier.
     *(1040, 1203, 1226),  # Too many connections or queries.
     *(1053, 1317, 1927, 4031),  # Shut down, killed or idle.
@@ -61,7 +61,7 @@ def translated(error: pymysql.MySQLError, where: str, is_loading: bool) -> Headr
         return LockTimeoutError(problem, "End the transaction that holds the lock, and run again.")
     if code in _READ_ONLY or (code == _READ_ONLY_TRANSACTION and is_loading):  # As in a failover.
         return TransientError(problem, "Check that the connection names the primary, and run again.")
-    if code in _PASSING or code is None:
+    if code in _TRANSIENT or code is None:
         return TransientError(problem, "Check that the server is up and can be reached, and run again.")
     if code in _FULL:
         return StepError(problem, "Check the server's space and limits, and run again.")

@@ -1,4 +1,4 @@
-"""Refuses values that the server would clip, round or respell, at times without even a warning."""
+"""Refuses values that the server would clip, round or normalise, at times without even a warning."""
 
 import json
 from collections import deque
@@ -16,7 +16,7 @@ from headrace.model.errors import DataError, shown
 from headrace.rows.convert import value_at
 from headrace.rows.rows import Rows
 from headrace.rows.types import JSON
-from headrace.stores.json_loss import JSON_LIMIT, respelled_rows
+from headrace.stores.json_loss import JSON_LIMIT, lossy_rows
 from headrace.stores.mysql.session import Session
 from headrace.stores.mysql.types import INTEGER_BITS, Native
 from headrace.stores.shapes import TableName
@@ -61,7 +61,7 @@ def _checked(
 
 
 def raw(values: pa.Array, kind: str = "i") -> NDArray[Any]:
-    """The numbers behind an array, with anything at all where it is NULL."""
+    """Return the numbers behind an array. They are arbitrary where it is NULL."""
     numbers = np.frombuffer(
         values.buffers()[1], f"{kind}{values.type.byte_width}", values.offset + len(values)
     )
@@ -98,7 +98,7 @@ def _broken(values: pa.Array, native: Native, session: Session | None) -> _Broke
     elif type_ in (pa.string(), pa.binary()):
         yield from _broken_texts(values, native)
     elif type_ == JSON and session:
-        wrong = respelled_rows(values, lambda numbers: _as_kept(numbers, session))
+        wrong = lossy_rows(values, lambda numbers: _as_kept(numbers, session))
         yield np.isin(np.arange(len(values)), wrong), JSON_LIMIT
 
 
@@ -134,7 +134,7 @@ def _broken_texts(values: pa.Array, native: Native) -> _Broken:
 
 
 def _as_kept(numbers: list[str], session: Session) -> list[Decimal]:
-    """The server is asked, since its parser does not always find the nearest double."""
+    """Ask the server what it would store for these numbers: its parser does not always find the nearest double."""
     kept = []
     for start in range(0, len(numbers), 20_000):
         [(text,)] = session.fetch(f"SELECT CAST('[{','.join(numbers[start : start + 20_000])}]' AS JSON)")

@@ -1,4 +1,4 @@
-"""InnoDB keeps rows in key order. Scattered keys cost it twice the time, and more once they outgrow its memory."""
+"""Sorts rows by key for InnoDB. Scattered keys cost it twice the time, and more once they outgrow its memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -30,7 +30,7 @@ def is_worth_sorting(rows: Rows, key: Sequence[str]) -> bool:
 def in_order(
     batches: Callable[[], Iterator[pa.RecordBatch]], key: Sequence[str], scratch: Callable[[], Path]
 ) -> Iterator[pa.RecordBatch]:
-    """For batches of the few types that are sent to the server, which DuckDB gives back as they were."""
+    """Sort batches by key in DuckDB, which returns the few types that are sent to the server unchanged."""
     from headrace.stores.duckdb.session import Session
 
     given = Rows(next(batches()).schema, 0, lambda _: batches())

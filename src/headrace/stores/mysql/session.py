@@ -1,4 +1,4 @@
-"""One connection with known settings, on which no warning goes unseen."""
+"""Runs statements on one connection with known settings, and checks every warning."""
 
 import re
 import struct
@@ -24,7 +24,7 @@ _SETTINGS = (
     f"net_read_timeout = 600, net_write_timeout = 600, lock_wait_timeout = {LOCK_WAIT_SECONDS}"
 )
 # These speak of the statement's wording or of the server's logs, and never of a value.
-_REMARKS = {139, 1007, 1050, 1051, 1287, 1592, 1681, 3135, 3719, 3778, 4095, 4188}
+_HARMLESS_WARNINGS = {139, 1007, 1050, 1051, 1287, 1592, 1681, 3135, 3719, 3778, 4095, 4188}
 # In a query, these mean that the result was cut or garbled.
 _CUT_RESULT = {1260, 1300, 1301, 1366, 1931, 1977}
 _PACKET_BYTES = 1 << 15  # Below any sensible max_allowed_packet.
@@ -69,7 +69,7 @@ class Session:
         self.execute(f"SET {_SETTINGS}, {own}")
 
     @property
-    def is_at_rest(self) -> bool:
+    def is_reusable(self) -> bool:
         in_transaction = self._link.server_status & SERVER_STATUS.SERVER_STATUS_IN_TRANS
         return self._link.open and self._unread is _NOTHING and not in_transaction
 
@@ -102,26 +102,26 @@ class Session:
         self._link._read_query_result()
         return self._link._result
 
-    def _heed(self, count: int, reading: bool = False) -> None:
+    def _check_warnings(self, count: int, reading: bool = False) -> None:
         if not count:
             return
         warnings = self._query("SHOW WARNINGS").rows
         for _, code, text in warnings:
-            if code in _CUT_RESULT or not (reading or code in _REMARKS):
+            if code in _CUT_RESULT or not (reading or code in _HARMLESS_WARNINGS):
                 raise bad_data(code, f"{self.where}: {sensitive(text.rstrip('.'))}.")
         if count > len(warnings) and not reading:
             raise bad_data(0, f"{self.where}: the server gave {count} warnings, and did not keep them all.")
         for code, text in {code: text for _, code, text in warnings}.items():
-            (log.debug if code in _REMARKS else log.warning)("%s: %s", self.where, text)
+            (log.debug if code in _HARMLESS_WARNINGS else log.warning)("%s: %s", self.where, text)
 
     def execute(self, sql: str | bytes) -> int:
         with self._errors():
             result = self._query(sql)
-            self._heed(result.warning_count)
+            self._check_warnings(result.warning_count)
         return int(result.affected_rows)
 
     def fetch(self, sql: str, unless: Collection[int] = ()) -> list[tuple[Any, ...]]:
-        """The errors in `unless` count as no rows."""
+        """Run a query and return its rows. The errors in `unless` count as no rows."""
         with self._errors():
             try:
                 result = self._query(sql)
@@ -129,11 +129,11 @@ class Session:
                 if error.args[0] in unless:
                     return []
                 raise
-            self._heed(result.warning_count, reading=True)
+            self._check_warnings(result.warning_count, reading=True)
         return list(result.rows or ())
 
     def load_data(self, sql: str, chunks: Iterable[memoryview]) -> int | None:
-        """Answers LOAD DATA LOCAL with these bytes, whatever file is asked for. None if the server forbids it."""
+        """Answer LOAD DATA LOCAL with these bytes, whatever file is asked for. Return None if the server forbids it."""
         link = self._link
         with self._errors():
             self._send(COMMAND.COM_QUERY, sql)
@@ -156,7 +156,7 @@ class Session:
                 link._force_close()  # An interrupt may have cut a packet in two.
                 raise
             result = self._end_data()
-            self._heed(result.warning_count)
+            self._check_warnings(result.warning_count)
         return int(result.affected_rows)
 
     def _end_data(self) -> Any:
@@ -179,7 +179,7 @@ class Session:
         return fields
 
     def run(self, statement: Prepared) -> tuple[list[Any], Iterator[tuple[bytearray, list[int]]]]:
-        """The result's fields, and blocks of its rows, each with the positions at which they start."""
+        """Run a prepared statement. Return its fields, and blocks of rows with the positions at which they start."""
         with self._errors():
             self._send(COMMAND.COM_STMT_EXECUTE, statement.id + b"\0\1\0\0\0")
             fields = self._fields(self._link._read_packet().read_length_encoded_integer())
@@ -214,12 +214,12 @@ class Session:
             self._unread = _NOTHING
             if kind == 0xFF:
                 pymysql.err.raise_mysql_exception(bytes(data[at + 4 :]))
-            self._heed(int.from_bytes(data[at + 5 : at + 7], "little"), reading=True)
+            self._check_warnings(int.from_bytes(data[at + 5 : at + 7], "little"), reading=True)
             self._send(COMMAND.COM_STMT_CLOSE, statement.id)
         yield data, starts
 
     def _join_packets(self, data: bytearray, at: int) -> int:
-        """A row of 16 MB or more comes in several packets. Returns where it ends."""
+        """Join the packets of a row of 16 MB or more, and return where it ends."""
         at, length = at + 4 + _FULL_PACKET, _FULL_PACKET
         while length == _FULL_PACKET:
             self._receive(data, at + 4)
@@ -229,7 +229,7 @@ class Session:
         return at
 
     def _receive(self, data: bytearray, size: int) -> None:
-        """Adds what has arrived, until there are `size` bytes."""
+        """Read from the socket into `data` until it has `size` bytes."""
         while len(data) < size:
             try:
                 more = self._link._rfile.read1(1 << 20)

@@ -1,4 +1,4 @@
-"""MySQL and MariaDB as a store."""
+"""Reads from MySQL or MariaDB and loads into it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -33,12 +33,12 @@ from headrace.stores.shapes import (
 
 _LOCK_SECONDS = 3600
 _ROWS_CHECKSUMMED = 50_000
-_ROWS_SIFTED = 10_000
+_LEAST_ROWS_PREFILTERED = 10_000
 
 
 @dataclass(frozen=True)
 class _Compared(Staged):
-    """Staged rows that will be compared with the target's, and the temporary tables for that work."""
+    """Adds to staged rows the temporary tables for comparing them with the target's."""
 
     digests: str = ""
     changed_rows: str | None = None
@@ -56,7 +56,7 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
     def stream(self, sql: str) -> Iterator[pa.RecordBatch]:
         @cache
         def described(name: TableName) -> Table | None:
-            return self._seen[name].table if name in self._seen else self.describe(name)
+            return self._described[name].table if name in self._described else self.describe(name)
 
         return read_query(self._session, sql, described)
 
@@ -66,7 +66,7 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
     # Reading
 
     def select(self, selection: Selection) -> str:
-        seen = self._seen.get(selection.table) if selection.table else None
+        seen = self._described.get(selection.table) if selection.table else None
         if seen and seen.has_invisible and not selection.columns:  # `*` would leave such columns out.
             selection = replace(selection, columns=tuple(seen.table.names))
         return super().select(selection)
@@ -81,7 +81,7 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         value = alias + self.quote(column.name)
         return f"{value} + 0e0" if column.type == pa.float32() else value  # A FLOAT's text has six digits.
 
-    def stamp(self, table: Table, limit: int) -> str:
+    def table_checksum(self, table: Table, limit: int) -> str:
         # A checksum costs a third of what loading the row does, so past the first rows they are only counted.
         name = self.qualified(table.name)
         values = ", ".join(f"IFNULL(CRC32({self._exact_text(column, '')}), -1)" for column in table.columns)
@@ -92,8 +92,8 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         return TOO_LARGE if count > limit else f"{count}:{total}"
 
     def _count(self, name: TableName, limit: int) -> int:
-        """Past the limit, any greater number will do. The server's estimate only picks the cheaper way."""
-        seems_large = name in self._seen and self._seen[name].estimated_rows > limit
+        """Count the rows, or return any number past the limit. The server's estimate only picks the cheaper way."""
+        seems_large = name in self._described and self._described[name].estimated_rows > limit
         if seems_large and self.fetch(f"SELECT 1 FROM {self.qualified(name)} LIMIT 1 OFFSET {limit}"):
             return limit + 1
         return int(self.fetch(f"SELECT count(*) FROM {self.qualified(name)}")[0][0])
@@ -108,7 +108,7 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
 
     def cascades(self, staged: Staged, removed: str) -> list[ForeignKey]:
         # MariaDB opens every table of the server to find them. Only an indexed column can be referred to.
-        may_cascade = self._seen[staged.table.name].indexes and self.fetch(
+        may_cascade = self._described[staged.table.name].indexes and self.fetch(
             f"SELECT 1 FROM {self.target(staged)} WHERE {removed} LIMIT 1"
         )
         return super().cascades(staged, removed) if may_cascade else []
@@ -152,7 +152,7 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         if not change.create:
             self._refuse_without_transactions(table.name)
         # A change of columns cannot be rolled back, so every value is tried before it is made.
-        direct = change.create or (not change and self._seen[table.name].takes_rows_of(rows.names))
+        direct = change.create or (not change and self._described[table.name].takes_rows_of(rows.names))
         if compare or not direct:
             name = self._staging(table, f"staged_{number}", rows.names, match.key)
             self._send(Staged(table, rows), name)
@@ -171,13 +171,15 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         """Make what a comparison may need now: with GTIDs and statement logging, a transaction cannot."""
         table, rows = staged.table, staged.rows
         digests = self._temporary(table, f"digests_{number}", "(d BINARY(32) PRIMARY KEY) ENGINE = InnoDB")
-        seen = self._seen.get(table.name)  # A plan also stages for a table that is yet to be made.
-        sifts = match.key and rows.count >= _ROWS_SIFTED and seen and seen.has_index_on(match.key)
-        changed_rows = self._staging(table, f"changed_{number}", rows.names) if sifts else None
+        seen = self._described.get(table.name)  # A plan also stages for a table that is yet to be made.
+        prefilters = (
+            match.key and rows.count >= _LEAST_ROWS_PREFILTERED and seen and seen.has_index_on(match.key)
+        )
+        changed_rows = self._staging(table, f"changed_{number}", rows.names) if prefilters else None
         return _Compared(table, rows, staged.name, digests, changed_rows)
 
     def _refuse_without_transactions(self, name: TableName) -> None:
-        engine = self._seen[name].engine
+        engine = self._described[name].engine
         if not engine:
             raise PipelineError(f"{name} is a view.", "Load into a table.")
         able = f"engine = {self.literal(engine)} AND transactions = 'YES'"
@@ -191,12 +193,12 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         table, rows = staged.table, staged.rows
         natives = {name: self._native(table, name) for name in rows.names}
 
-        def spelled() -> Iterator[pa.RecordBatch]:
-            return map(bulk_in.spelled, checked(rows, table.name, natives, self._session))
+        def normalised() -> Iterator[pa.RecordBatch]:
+            return map(bulk_in.normalised, checked(rows, table.name, natives, self._session))
 
         key = [name for name in table.key if name in rows.names]
         sorts = ordering.is_worth_sorting(rows, key)
-        batches = ordering.in_order(spelled, key, self.context.scratch) if sorts else spelled()
+        batches = ordering.in_order(normalised, key, self.context.scratch) if sorts else normalised()
         count = None
         if self.connection.flag("local_infile", default=True):
             count = bulk_in.load_data(self._session, into, natives, batches)
@@ -227,7 +229,7 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         return bool(self.fetch(f"SELECT 1 FROM {grouped} HAVING count(*) > 1 LIMIT 1"))
 
     def _among(self, staged: Staged, names: Sequence[str], alias: str, source: str) -> str:
-        """Whether the row `alias` has the values of some row `o` of `source`, through an index made for it."""
+        """Return SQL for whether the row `alias` has the values of some row `o` of `source`, using a new index."""
         assert isinstance(staged, _Compared)
         rows = f"SELECT DISTINCT {self._digest(staged.table, names, 'o.')} AS d FROM {source} HAVING d IS NOT NULL"
         self.execute(f"DELETE FROM {staged.digests}")
@@ -239,7 +241,7 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         return self._among(staged, names, "t.", f"{staged.name} AS o")
 
     def insert_missing(self, staged: Staged, match: Match, among_current: bool = False) -> int:
-        if self._seen[staged.table.name].has_index_on(match.key):
+        if self._described[staged.table.name].has_index_on(match.key):
             return super().insert_missing(staged, match, among_current)
         # With no index on the key, MariaDB would scan the target once for each row.
         source = f"{self.qualified(staged.table.name)} AS o" + f" WHERE o.{VALID_TO} IS NULL" * among_current
@@ -248,15 +250,15 @@ class MySqlStore(MySqlDialect, ForeignKeyStore):
         )
 
     def merge(self, staged: Staged, match: Match) -> tuple[int, int]:
-        """UPDATE and INSERT each look up every staged row, so many rows are first cut down to those that differ."""
+        """Merge the rows. UPDATE and INSERT each look up every one, so many are first cut down to those that differ."""
         assert isinstance(staged, _Compared)
         if name := staged.changed_rows:
             names = staged.rows.names
             most = staged.rows.count // 2  # With more, it saves less than it costs.
-            sifted = self.execute(
+            changed = self.execute(
                 f"INSERT INTO {name} ({self.listed(names)}) SELECT {self.listed(names, 's.')} FROM {staged.name} AS s "
                 f"LEFT JOIN {self.target(staged)} ON {self.paired(staged, match.key)} "
                 f"WHERE t.{self.quote(match.key[0])} IS NULL OR {self.needs_update(staged, match)} LIMIT {most}"
             )
-            staged = replace(staged, name=name) if sifted < most else staged
+            staged = replace(staged, name=name) if changed < most else staged
         return super().merge(staged, match)

@@ -1,4 +1,4 @@
-"""MySQL's column types, and the Arrow types that stand for them."""
+"""Maps MySQL's column types to Arrow's and back."""
 
 import re
 from typing import NamedTuple
@@ -41,7 +41,7 @@ _KEY_BYTES, _FIXED_KEY_BYTES = 3072, 32
 
 
 class Native(NamedTuple):
-    """A type in the server's words, taken apart."""
+    """Holds the parts of a type as the server writes it."""
 
     kind: str
     sizes: tuple[int, ...]
@@ -73,7 +73,7 @@ class Native(NamedTuple):
 
     @property
     def compares_loosely(self) -> bool:
-        """Whether `=` can be true of two values that differ."""
+        """Return whether `=` can be true of two values that differ."""
         return self.kind == "json" or self.collation not in ("", *EXACT_COLLATIONS)
 
 
@@ -114,7 +114,7 @@ def storable(type_: pa.DataType) -> pa.DataType:
 
 
 def declared(column: Column, table: Table, collation: str) -> str:
-    """The type to give a column of this table, with the comment that marks it, if any."""
+    """Return the type to give a column of this table, with the comment that marks it, if any."""
     type_ = column.type
     if is_.is_integer(type_):
         kind = next(kind for kind, bits in INTEGER_BITS.items() if bits == type_.bit_width)
@@ -130,7 +130,7 @@ def declared(column: Column, table: Table, collation: str) -> str:
 
 
 def key_bytes(table: Table) -> int:
-    """What each text or binary column of the key may take of an index entry."""
+    """Return how many bytes of an index entry each text or binary column of the key may take."""
     types = [table[name].type for name in table.key]
     fixed = sum(144 if type_ == UUID else _FIXED_KEY_BYTES for type_ in types if not _is_long(type_))
     return (_KEY_BYTES - fixed) // max(sum(map(_is_long, types)), 1)

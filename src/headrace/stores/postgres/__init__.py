@@ -1,1 +1,1 @@
-"""PostgreSQL. Redshift speaks its protocol, and shares the session and the parsing of values."""
+"""Implements the store for PostgreSQL. Redshift speaks its protocol, and shares the session and the decoder."""

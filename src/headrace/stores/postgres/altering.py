@@ -23,22 +23,22 @@ WHERE c.oid = to_regclass({}) AND relreplident = 'd' AND EXISTS (
 
 def alter_when_free(store: WireStore, table: TableName, alter: Callable[[], object]) -> None:
     """Call `alter` under a short lock timeout, again and again for as long as the session's own allows."""
-    [(patience,)] = store.fetch("SELECT setting::int FROM pg_catalog.pg_settings WHERE name = 'lock_timeout'")
+    [(timeout,)] = store.fetch("SELECT setting::int FROM pg_catalog.pg_settings WHERE name = 'lock_timeout'")
 
     def attempt() -> None:
-        store.execute(f"SAVEPOINT altering; SET LOCAL lock_timeout = {min(patience, _ATTEMPT_MILLISECONDS)}")
+        store.execute(f"SAVEPOINT altering; SET LOCAL lock_timeout = {min(timeout, _ATTEMPT_MILLISECONDS)}")
         try:
             alter()
         except LockTimeoutError:
             store.execute("ROLLBACK TO altering; RELEASE altering")
             raise
-        store.execute(f"RELEASE altering; SET LOCAL lock_timeout = {patience}")
+        store.execute(f"RELEASE altering; SET LOCAL lock_timeout = {timeout}")
 
     def holders() -> list[str]:
         query = _HOLDERS.format(standard_literal(store.qualified(table)))
         return [holder for (holder,) in store.fetch(f"SELECT pg_stat_clear_snapshot(); {query}")]
 
-    retry_lock(table, attempt, holders, patience / 1000)
+    retry_lock(table, attempt, holders, timeout / 1000)
 
 
 def lacks_replica_identity(store: WireStore, table: TableName) -> bool:

@@ -1,4 +1,4 @@
-"""What the server says of its tables and types."""
+"""Reads tables and types from PostgreSQL's catalog."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ FROM pg_catalog.pg_type WHERE oid IN ({})"""
 
 @dataclass(frozen=True)
 class PgColumn(Column):
-    held: PgType = PgType("other")  # noqa: RUF009 - it is frozen
+    base_type: PgType = PgType("other")  # noqa: RUF009 - it is frozen
     folds: bool = False
     """Whether its collation holds different texts equal."""
 
@@ -42,7 +42,7 @@ class PgTable(Table):
 
 
 def pg_type(column: Column) -> PgType:
-    return column.held if isinstance(column, PgColumn) and column.native else made_for(column.type)
+    return column.base_type if isinstance(column, PgColumn) and column.native else made_for(column.type)
 
 
 def is_stored(table: Table) -> bool:
@@ -50,7 +50,7 @@ def is_stored(table: Table) -> bool:
 
 
 def is_plain(table: Table) -> bool:
-    """Whether COPY and MERGE do to it what INSERT and UPDATE would."""
+    """Return whether COPY and MERGE do to the table what INSERT and UPDATE would."""
     return not isinstance(table, PgTable) or (table.stored and not table.guarded)
 
 
@@ -85,14 +85,14 @@ class Catalog:
         rows = [row[4:] for row in found if row[4]]
         types = self.types((oid, modifier) for _, oid, modifier, *_ in rows)
         columns = tuple(
-            PgColumn(column, held.arrow, nullable, native, held, bool(folds))
-            for (column, _, _, native, nullable, folds, _), held in zip(rows, types, strict=True)
+            PgColumn(column, base_type.arrow, nullable, native, base_type, bool(folds))
+            for (column, _, _, native, nullable, folds, _), base_type in zip(rows, types, strict=True)
         )
         key = tuple(column for _, column in sorted((row[-1], row[0]) for row in rows if row[-1]))
         return PgTable(TableName(schema, spelled), columns, key, stored, guarded)
 
     def types(self, declared: Iterable[tuple[int, int]]) -> list[PgType]:
-        """For pairs of an OID and a modifier."""
+        """Return the type for each pair of an OID and a modifier."""
         pairs = list(declared)
         self._learn({oid for oid, _ in pairs})
         return [_modified(self._types[oid], modifier) for oid, modifier in pairs]

@@ -1,4 +1,4 @@
-"""Encoded columns as the rows of a binary COPY: a count of values, then each value after its length."""
+"""Joins encoded columns into the rows of a binary COPY: a count of values, then each value after its length."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ def lengths(values: pa.Array) -> pa.Array:
 
 
 def copy_rows(columns: Sequence[pa.Array]) -> memoryview:
-    """All that has one width in every row goes into a frame at once. The other values are then slipped in."""
+    """Return the columns as COPY rows. Fixed-width values go into a frame at once, and the others are interleaved."""
     fields: list[tuple[str, object]] = [(">i2", len(columns))]
     loose, places, width = [], [], 2
     for values in columns:
@@ -39,7 +39,7 @@ def copy_rows(columns: Sequence[pa.Array]) -> memoryview:
 
 
 def _interleaved(frame: NDArray[np.void], loose: list[pa.Array], places: NDArray[np.int64]) -> memoryview:
-    """One `take`, in which a NULL costs nothing. Arrow's join is slower, and charges for each."""
+    """Interleave values with the frame in one `take`, where a NULL costs nothing. Arrow's join is slower."""
     count = len(frame)
     present = np.stack(
         [np.frombuffer(content(values.is_valid().cast(pa.uint8())), bool) for values in loose], 1

@@ -1,4 +1,4 @@
-"""Arrow columns from the text that the server writes values in, a whole column at a time."""
+"""Decodes the server's text into Arrow columns, a whole column at a time."""
 
 import re
 from array import array
@@ -28,7 +28,7 @@ _DAYS_IN_400_YEARS = 146_097
 
 
 class Decoder:
-    """Turns the lots of one result into batches, counting rows for its messages."""
+    """Turns the chunks of one result into batches, counting rows for its messages."""
 
     def __init__(self, where: str, names: Sequence[str], types: Sequence[PgType]) -> None:
         self._where, self._names, self._types = where, list(names), types
@@ -110,7 +110,7 @@ def _moments(texts: pa.Array, to: pa.DataType) -> pa.Array:
 
 
 def _count(text: str, in_days: bool) -> int:
-    """For what Arrow cannot parse: infinity, years BC or past 9999, offsets with seconds, and 24:00."""
+    """Parse what Arrow cannot: infinity, years BC or past 9999, offsets with seconds, and 24:00."""
     if text.endswith("infinity"):
         return (ENDLESS_DAYS if in_days else ENDLESS_MICROSECONDS) * (-1 if text[0] == "-" else 1)
     if not (parts := _MOMENT.fullmatch(text)):
@@ -155,7 +155,7 @@ def _interval(texts: pa.Array, _: PgType) -> pa.Array:
 
 
 def _array(texts: pa.Array, type_: PgType) -> pa.Array:
-    """They come as JSON lists of texts, but for one that does not count from 1."""
+    """Decode arrays, which come as JSON lists of texts unless they do not count from 1."""
     import msgspec
 
     refuse(pc.ends_with(texts, "}"), texts, "is an array that does not count from 1")

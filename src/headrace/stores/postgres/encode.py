@@ -1,4 +1,4 @@
-"""Arrow values in PostgreSQL's binary forms, a whole column at a time.
+"""Encodes Arrow values in PostgreSQL's binary forms, a whole column at a time.
 
 Each encoder gives a column's values as bytes, with NULL where they are NULL.
 """
@@ -27,7 +27,7 @@ def encode(values: pa.Array, type_: PgType) -> pa.Array:
 
 
 def _joined(*pieces: "bytes | pa.Array", nulls_of: pa.Array | None = None) -> pa.Array:
-    """Row by row. A NULL piece adds nothing."""
+    """Join the pieces of each row. A NULL piece adds nothing."""
     parts = [constant(piece) if isinstance(piece, bytes) else piece.cast(pa.binary()) for piece in pieces]
     joined = pc.binary_join_element_wise(*parts, constant(b""), null_handling="replace")
     if nulls_of is None:

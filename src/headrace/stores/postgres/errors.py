@@ -1,4 +1,4 @@
-"""The server's and libpq's errors, as ours."""
+"""Translates the server's and libpq's errors into Headrace's."""
 
 import re
 

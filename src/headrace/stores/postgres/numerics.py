@@ -1,4 +1,4 @@
-"""Decimals in the binary form of `numeric`: a header, then digits in groups of four, aligned at the point."""
+"""Encodes decimals as binary `numeric`: a header, then digits in groups of four, aligned at the point."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ _NEGATIVE = 0x4000
 
 
 def encode_numeric(values: pa.Array, type_: PgType) -> pa.Array:
-    """All values get as many groups as the longest needs. The server drops those of zeros at either end."""
+    """Encode decimals with as many groups as the longest needs. The server drops groups of zeros at either end."""
     scale = values.type.scale
     negative, limbs = _magnitudes(values)
     after, odd = -(-scale // 4), scale % 4
@@ -34,7 +34,7 @@ def encode_numeric(values: pa.Array, type_: PgType) -> pa.Array:
 
 
 def _magnitudes(values: pa.Array) -> tuple[NDArray[np.bool_], list[Words]]:
-    """Which are negative, and each without its sign, 32 bits a limb with the highest first."""
+    """Return which values are negative, and each one's magnitude in 32-bit limbs with the highest first."""
     halves = np.frombuffer(content(values), np.uint32).reshape(len(values), -1)
     negative = halves[:, -1] >= 2**31
     limbs = list(np.ascontiguousarray(halves.T, np.uint64))
@@ -48,7 +48,7 @@ def _magnitudes(values: pa.Array) -> tuple[NDArray[np.bool_], list[Words]]:
 
 
 def _divide(limbs: list[Words], divisor: int) -> Words:
-    """Long division, in place. Gives the remainders."""
+    """Divide the limbs in place by long division, and return the remainders."""
     while len(limbs) > 1 and limbs[0].max() < 2**32:  # The highest limb may use all 64 bits.
         limbs[:2] = [limbs[0] << np.uint64(32) | limbs[1]]
     rest = limbs[0]
@@ -60,7 +60,7 @@ def _divide(limbs: list[Words], divisor: int) -> Words:
 
 
 def _places(fraction: list[Words], count: int) -> NDArray[np.int64]:
-    """How many digits there are after the point, up to the last that is not zero."""
+    """Return how many digits there are after the point, up to the last that is not zero."""
     in_group = np.full(10_000, 4)
     for zeros in (1, 2, 3):
         in_group[:: 10**zeros] = 4 - zeros

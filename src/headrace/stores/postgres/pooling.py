@@ -12,7 +12,7 @@ _SECONDS = 2
 @contextmanager
 def borrow(name: str, parameters: dict[str, str], pool: ConnectionPool) -> Iterator[Session]:
     key = (name, *parameters.items())
-    if (session := pool.take(key)) and not session.is_sound():
+    if (session := pool.take(key)) and not session.is_open():
         session.close()
         session = None
     session = session or Session(name, parameters)

@@ -1,4 +1,4 @@
-"""A query's rows, through COPY TO as CSV: the quickest way out that keeps every digit."""
+"""Reads a query's rows through COPY TO as CSV, the quickest way that keeps every digit."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from headrace.stores.postgres.decode import Decoder
 from headrace.stores.postgres.session import Session
 from headrace.stores.postgres.types import PgType
 
-_LOT_BYTES = 6 << 20
+_CHUNK_BYTES = 6 << 20
 _LOT_CELLS = 1 << 20  # A NULL comes as one byte, and may take sixteen.
 
 
@@ -21,21 +21,21 @@ def result_names(shape: PGresult) -> list[str]:
 
 
 def read_texts(session: Session, query: str, decoder: Decoder) -> Iterator[pa.RecordBatch]:
-    """The slow way, a value at a time, for where there is no COPY."""
-    held: list[pa.RecordBatch] = []
+    """Read a query's rows a value at a time, for where there is no COPY."""
+    buffered: list[pa.RecordBatch] = []
     size = 0
     for result in session.texts(query):
         rows, columns = range(result.ntuples), range(result.nfields)
         texts = [pa.array([result.get_value(row, column) for row in rows], pa.string()) for column in columns]
-        held.append(pa.RecordBatch.from_arrays(texts, names=list(map(str, columns))))
-        size += held[-1].nbytes + 1000
-        if size >= _LOT_BYTES or not rows:
-            yield decoder.batch(pa.concat_batches(held).columns)
-            held, size = [], 0
+        buffered.append(pa.RecordBatch.from_arrays(texts, names=list(map(str, columns))))
+        size += buffered[-1].nbytes + 1000
+        if size >= _CHUNK_BYTES or not rows:
+            yield decoder.batch(pa.concat_batches(buffered).columns)
+            buffered, size = [], 0
 
 
 def _is_report(query: str) -> bool:
-    """Whether it gives rows, and yet cannot stand inside another statement."""
+    """Return whether a statement gives rows but cannot be a subquery."""
     return next((token.word for token in tokens(query) if token.kind != "space"), "") in ("show", "explain")
 
 
@@ -52,10 +52,10 @@ def read_query(session: Session, catalog: Catalog, query: str) -> Iterator[pa.Re
     if (exported := list(map(_exported, aliases, types))) != aliases:
         query = f"SELECT {', '.join(exported)} FROM ({query}\n) AS q ({', '.join(aliases)})"
 
-    def parse(lot: bytearray) -> pa.RecordBatch:
+    def parse(chunk: bytearray) -> pa.RecordBatch:
         table = csv.read_csv(
-            pa.py_buffer(lot),
-            csv.ReadOptions(use_threads=False, block_size=len(lot) + 1),
+            pa.py_buffer(chunk),
+            csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1),
             csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(
                 check_utf8=False,  # The server has.
@@ -67,10 +67,10 @@ def read_query(session: Session, catalog: Catalog, query: str) -> Iterator[pa.Re
         )
         return decoder.batch([column.chunk(0) if len(column) else pa.nulls(0) for column in table.columns])
 
-    # A header for each lot also keeps a first value's U+FEFF from being taken for a byte order mark.
+    # A header for each chunk also keeps a first value's U+FEFF from being taken for a byte order mark.
     header = f"{','.join(aliases)}\n".encode()
     copy = f"COPY ({query}\n) TO STDOUT (FORMAT csv)"
-    yield from one_ahead(parse, session.copy_out(copy, header, _LOT_BYTES, _LOT_CELLS // len(aliases)))
+    yield from one_ahead(parse, session.copy_out(copy, header, _CHUNK_BYTES, _LOT_CELLS // len(aliases)))
 
 
 def _exported(column: str, type_: PgType) -> str:

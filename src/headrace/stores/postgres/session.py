@@ -1,4 +1,4 @@
-"""A connection whose statements all run in transactions, and which keeps no state between them.
+"""Runs statements on a connection, always in a transaction, and keeps no state between transactions.
 
 That is what lets it work behind a pooler. Statements whose results nobody needs travel with the next one.
 """
@@ -19,7 +19,7 @@ from headrace.stores.shapes import TableName
 
 _SEND_BYTES = 128 << 10
 # Each statement in such a transaction sees its own moment, so nothing is lost by ending it with the statement.
-_HOLDS_NOTHING = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY"
+_BEGIN_WITHOUT_SNAPSHOT = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY"
 _MORE_TO_COME = (
     pq.ExecStatus.COPY_IN,
     pq.ExecStatus.COPY_OUT,
@@ -66,8 +66,8 @@ class Session:
         if self._waiting:
             self.run(self._waiting.pop())
 
-    def is_sound(self) -> bool:
-        """False once the connection is closed. A server that ends an idle one sends a last word."""
+    def is_open(self) -> bool:
+        """Return whether the connection is still open. A server that ends an idle one sends a last message."""
         return not self._db.closed and not self._poll(select.POLLIN, timeout=0)
 
     def _with_waiting(self, sql: str) -> bytes:
@@ -81,15 +81,15 @@ class Session:
         return ";\n".join(statements).encode()
 
     def run(self, sql: str) -> psycopg.Cursor[tuple[Any, ...]]:
-        """For our own statements only, since it would run several."""
+        """Run SQL after any deferred statements. It can run several, so never pass it a user's SQL."""
         is_idle = self._wire.transaction_status == pq.TransactionStatus.IDLE
-        ends = is_idle and self.opening.startswith(_HOLDS_NOTHING)
+        ends = is_idle and self.opening.startswith(_BEGIN_WITHOUT_SNAPSHOT)
         with self.errors():
             cursor = self._db.execute(self._with_waiting(sql) + b"\n;COMMIT" * ends)
             return cursor.set_result(-2 if ends else -1)
 
     def rollback(self) -> None:
-        """Never fails, so that it cannot hide the error that led to it."""
+        """Roll back any open transaction. It never raises, so that it cannot hide the error that led to it."""
         self._waiting = []
         with suppress(psycopg.Error):
             if self._wire.transaction_status == pq.TransactionStatus.ACTIVE:  # Left in the middle of rows.
@@ -102,7 +102,7 @@ class Session:
     # `result_columns` comes first, and opens the transaction.
 
     def result_columns(self, query: str) -> PGresult:
-        """The shape of a query's result, without running it."""
+        """Return the shape of a query's result, without running it."""
         with self.errors():
             if self._waiting or self._wire.transaction_status == pq.TransactionStatus.IDLE:
                 self._db.execute(self._with_waiting("SELECT 1"))
@@ -119,7 +119,7 @@ class Session:
         return shape
 
     def texts(self, query: str) -> Iterator[PGresult]:
-        """Rows as the server writes them, a few at a time. The last lot has none."""
+        """Yield a query's rows as text, a few at a time. The last chunk has none."""
         with self.errors():
             self._wire.send_query_params(query.encode(), None)
             if psycopg.capabilities.has_stream_chunked():
@@ -133,7 +133,7 @@ class Session:
     def copy_out(
         self, statement: str, header: bytes, size: int, most_rows: int = 1 << 16
     ) -> Iterator[bytearray]:
-        """Whole rows, about `size` bytes or `most_rows` at a time, each lot after `header`."""
+        """Yield whole rows, about `size` bytes or `most_rows` at a time. Each chunk starts with `header`."""
         with self.errors():
             self._wire.send_query_params(statement.encode(), None)
             self._result()
@@ -156,7 +156,7 @@ class Session:
         yield rows
 
     def copy_in(self, statement: str, pieces: Iterable[memoryview]) -> int:
-        """Raises the driver's error, which says where in the rows it arose."""
+        """Send the data of a COPY, and return the row count. Raises the driver's error, which names the row."""
         self._wire.send_query(self._with_waiting(statement))
         self._result()
         for piece in pieces:

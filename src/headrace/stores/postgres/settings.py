@@ -1,4 +1,4 @@
-"""libpq's connection parameters, from a URL or an Airflow `postgres` connection."""
+"""Builds libpq's connection parameters from a URL or an Airflow `postgres` connection."""
 
 from psycopg import pq
 

@@ -1,4 +1,4 @@
-"""PostgreSQL as a store."""
+"""Reads from PostgreSQL and loads into it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -30,7 +30,9 @@ _SETTINGS = (
     "extra_float_digits = 3",
     "bytea_output = hex",
 )
-_PATIENCE = "SELECT set_config('lock_timeout', '1h', true) WHERE current_setting('lock_timeout') = '0'"
+_DEFAULT_LOCK_TIMEOUT = (
+    "SELECT set_config('lock_timeout', '1h', true) WHERE current_setting('lock_timeout') = '0'"
+)
 _LOAD_SETTINGS = (
     "SELECT set_config(name, wanted, true) FROM (VALUES ('jit', 'off'), ('default_statistics_target', '10'), "
     # So that the server lets go of the lock when this machine vanishes.
@@ -69,7 +71,7 @@ class PostgresStore(WireStore, ForeignKeyStore):
         # A load keeps the server's zone, for the sake of defaults such as now().
         zone = [] if self._write else [f"TimeZone = {self.literal(self.context.timezone)}"]
         begin = f"BEGIN ISOLATION LEVEL {isolation}{'' if self._write else ' READ ONLY'}"
-        self.session.opening = "; SET LOCAL ".join([begin, *_SETTINGS, *zone]) + f"; {_PATIENCE}"
+        self.session.opening = "; SET LOCAL ".join([begin, *_SETTINGS, *zone]) + f"; {_DEFAULT_LOCK_TIMEOUT}"
 
     def about(self) -> str:
         [(version, database)] = self.fetch("SELECT current_setting('server_version'), current_database()")
@@ -105,13 +107,13 @@ class PostgresStore(WireStore, ForeignKeyStore):
             self.session.rollback()
             self._begin_with("READ COMMITTED")
 
-    def stamp(self, table: Table, limit: int) -> str:
+    def table_checksum(self, table: Table, limit: int) -> str:
         """Sum the ids of the transactions that wrote the rows, which shows a change without reading any value.
 
         Dropping, adding or renaming a column rewrites no row, so the columns' numbers and names are hashed too.
         """
         if not is_stored(table):
-            return super().stamp(table, limit)
+            return super().table_checksum(table, limit)
         if table.name in self._copied:
             writers = f"SELECT txid_current() % {2**32} AS writer, {self._copied[table.name]} AS n"
         else:
@@ -142,7 +144,7 @@ class PostgresStore(WireStore, ForeignKeyStore):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(schema)}")
 
     def create_table(self, table: Table) -> None:
-        """The key is left for `filled`, which a ledger never is."""
+        """Create the table without its key, which `filled` adds later. A ledger gets its key at once."""
         super().create_table(table if table.name.name == LEDGER_TABLE else replace(table, key=()))
 
     def filled(self, change: SchemaChange) -> None:
@@ -275,7 +277,7 @@ class PostgresStore(WireStore, ForeignKeyStore):
 
     @contextmanager
     def _hashing(self, key: Sequence[str]) -> Iterator[None]:
-        """Staged rows have no index: on old statistics the planner might scan them all for each target row."""
+        """Turn nested loops off. Staged rows have no index, so the planner might scan them for each target row."""
         if key:
             self.session.later("SET LOCAL enable_nestloop = off")
         yield
@@ -293,7 +295,10 @@ class PostgresStore(WireStore, ForeignKeyStore):
         return as_text
 
     def paired(self, staged: Staged, names: Iterable[str]) -> str:
-        """A key that only the column's collation holds equal is another key, for its constraint to refuse."""
+        """Pair rows on exactly equal keys.
+
+        Those that only a collation equates are left for the constraint to refuse.
+        """
         tests = []
         for name in names:
             column, quoted = staged.table[name], self.quote(name)

@@ -1,4 +1,4 @@
-"""PostgreSQL's types, and the Arrow types that stand for them."""
+"""Maps PostgreSQL's types to Arrow's and back."""
 
 from dataclasses import dataclass
 
@@ -44,7 +44,7 @@ _NOT_PLAINLY_EQUAL = {"float4", "float8", "interval", "json", "jsonb", "other"}
 
 @dataclass(frozen=True)
 class PgType:
-    """A type with any domains taken off."""
+    """Describes a type, with any domains resolved to their base types."""
 
     kind: str
     """A name in BUILT_IN, or array, enum, money or other."""
@@ -61,7 +61,7 @@ class PgType:
 
     @property
     def digits(self) -> tuple[int, int] | None:
-        """A numeric's declared precision and scale. The scale may be negative."""
+        """Return a numeric's declared precision and scale. The scale may be negative."""
         if self.kind != "numeric" or self.modifier < 0:
             return None
         packed = self.modifier - 4
@@ -69,7 +69,7 @@ class PgType:
 
     @property
     def loose(self) -> bool:
-        """A numeric that can hold more digits than any Arrow type."""
+        """Return whether this is a numeric that can hold more digits than any Arrow type."""
         return self.kind == "numeric" and (not self.digits or sum(self._whole_and_scale) > MOST_DIGITS)
 
     @property
@@ -91,7 +91,7 @@ class PgType:
 
     @property
     def plainly_equal(self) -> bool:
-        """Whether `=` exists and tells all values apart. It holds 0 equal to -0, and a month to 30 days."""
+        """Return whether `=` exists and tells all values apart. It equates 0 with -0, and a month with 30 days."""
         return self.leaf.kind not in _NOT_PLAINLY_EQUAL
 
     @property
@@ -116,9 +116,9 @@ def storable(type_: pa.DataType) -> pa.DataType:
 
 
 def made_for(type_: pa.DataType) -> PgType:
-    """The type of a new column for storable values."""
+    """Return the type of a new column for storable values."""
     if is_.is_list(type_):
         return PgType("array", item=made_for(type_.value_type))
     if is_.is_decimal(type_):
         return built_in("numeric", (type_.precision << 16 | type_.scale) + 4)
-    return built_in(next(kind for kind, (_, held) in BUILT_IN.items() if held == type_))
+    return built_in(next(kind for kind, (_, arrow) in BUILT_IN.items() if arrow == type_))

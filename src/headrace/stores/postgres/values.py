@@ -1,4 +1,4 @@
-"""What encoding and decoding both need."""
+"""Provides the helpers that encoding and decoding share."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,7 +24,7 @@ def refuse(wrong: pa.Array, values: pa.Array, reason: str) -> None:
 
 
 def offsets(values: pa.Array) -> pa.Array:
-    """Where each text or list starts, and where the last one ends."""
+    """Return where each text or list starts, and where the last one ends."""
     return pa.Array.from_buffers(
         pa.int32(), len(values) + 1, [None, values.buffers()[1]], offset=values.offset
     )

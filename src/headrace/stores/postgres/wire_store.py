@@ -1,4 +1,4 @@
-"""What PostgreSQL and Redshift do alike."""
+"""Implements what PostgreSQL and Redshift do alike."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ _SCHEMAS = "SELECT nspname, current_schema() FROM pg_catalog.pg_namespace"
 
 
 class WireStore(SqlStore):
-    """A transaction is always open, so one that began with `lock` goes on until the load commits."""
+    """Keeps a transaction always open, so one that began with `lock` goes on until the load commits."""
 
     longest_name: int
     session: Session
@@ -43,7 +43,7 @@ class WireStore(SqlStore):
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        """Statements inside cost no round trip: they go with the next one."""
+        """Defer the statements in the block, which then go with the next one and cost no round trip."""
         before, self._deferring = self._deferring, True
         try:
             yield
@@ -84,7 +84,7 @@ class WireStore(SqlStore):
             super().write_ledger(ledger, rows)
 
     def refuse_long_names(self, change: SchemaChange) -> None:
-        """The server would cut them short."""
+        """Refuse new names that the server would cut short."""
         table = change.table
         for name in (
             [*table.name, *table.names] if change.create else [column.name for column in change.added]

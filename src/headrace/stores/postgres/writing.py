@@ -1,4 +1,4 @@
-"""Rows into a table through binary COPY, and into a temporary table shaped like the target."""
+"""Copies rows through binary COPY into a table, or into a temporary table shaped like the target."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,7 @@ from headrace.stores.postgres.types import PgType, built_in
 from headrace.stores.postgres.values import RefusedError
 from headrace.stores.shapes import Column, Table
 
-_LOT_BYTES = 2 << 20
+_CHUNK_BYTES = 2 << 20
 _COPY_PLACE = re.compile(r"^COPY .*?, line (\d+)(?:, column (.*?)(?:: \".*)?)?$", re.MULTILINE)
 _CUT_SHORT = ("name", '"char"')
 _FIX = "Fix the data, cast or round the column in SQL, or change the column's type in the target."
@@ -32,7 +32,7 @@ def needs_cast(column: Column) -> bool:
 
 
 def _sent_as(type_: PgType) -> PgType:
-    """Types whose binary form or rounding we do not know go as another, and the server casts them."""
+    """Return the type to send values as. Where the binary form or rounding is unknown, the server casts another."""
     if type_.item:
         item = _sent_as(type_.item)
         return type_ if item == type_.item else replace(type_, item=item)
@@ -80,11 +80,11 @@ def _cast(session: Session, staging: str, table: Table, rows: Rows, columns: Seq
 
 
 def _find_bad_text(session: Session, staging: str, table: Table, texts: Rows) -> None:
-    """A failed cast names no row, and a COPY of the same text does. The load is lost by now."""
+    """Find the row that failed a cast, through a COPY of the same text. This rolls the load back."""
     from pyarrow import csv
 
     def pieces() -> Iterator[memoryview]:
-        for _, batch in lots(texts):
+        for _, batch in chunks(texts):
             csv.write_csv(batch, sink := pa.BufferOutputStream(), csv.WriteOptions(include_header=False))
             yield memoryview(sink.getvalue()).cast("B")
 
@@ -98,12 +98,12 @@ def _find_bad_text(session: Session, staging: str, table: Table, texts: Rows) ->
 def copy_into(session: Session, name: str, table: Table, rows: Rows, options: str = "") -> int:
     types = {column: _sent_as(pg_type(table[column])) for column in rows.names}
 
-    def encoded(lot: tuple[int, pa.RecordBatch]) -> memoryview:
-        return copy_rows(each_column(table, lot, lambda values, column: encode(values, types[column.name])))
+    def encoded(chunk: tuple[int, pa.RecordBatch]) -> memoryview:
+        return copy_rows(each_column(table, chunk, lambda values, column: encode(values, types[column.name])))
 
     def pieces() -> Iterator[memoryview]:
         yield memoryview(HEADER)
-        yield from one_ahead(encoded, lots(rows))
+        yield from one_ahead(encoded, chunks(rows))
         yield memoryview(TRAILER)
 
     statement = f"COPY {name} ({', '.join(map(quoted, rows.names))}) FROM STDIN (FORMAT binary{options})"
@@ -117,26 +117,26 @@ def _copy(session: Session, statement: str, pieces: Iterator[memoryview], table:
         raise _copy_error(session, table, rows, error) from None
 
 
-def lots(rows: Rows) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """Slices that stay in the processor's cache, each with the number of rows before it."""
+def chunks(rows: Rows) -> Iterator[tuple[int, pa.RecordBatch]]:
+    """Yield slices that fit the processor's cache, each with the number of rows before it."""
     rows_before = 0
     for batch in filter(len, rows.batches()):
-        size = max(len(batch) * _LOT_BYTES * min(1 + batch.num_columns // 20, 8) // max(batch.nbytes, 1), 1)
+        size = max(len(batch) * _CHUNK_BYTES * min(1 + batch.num_columns // 20, 8) // max(batch.nbytes, 1), 1)
         for start in range(0, len(batch), size):
             yield rows_before + start, batch.slice(start, size)
         rows_before += len(batch)
 
 
 def refusal(table: Table, row: int, column: str, problem: str, fix: str = _FIX) -> DataError:
-    held = f" ({table[column].native})" if table[column].native else ""
-    return DataError(f'{table.name} row {row}, column "{column}"{held}: {problem.rstrip(".")}.', fix)
+    declared = f" ({table[column].native})" if table[column].native else ""
+    return DataError(f'{table.name} row {row}, column "{column}"{declared}: {problem.rstrip(".")}.', fix)
 
 
 def each_column(
-    table: Table, lot: tuple[int, pa.RecordBatch], change: Callable[[pa.Array, Column], pa.Array]
+    table: Table, chunk: tuple[int, pa.RecordBatch], change: Callable[[pa.Array, Column], pa.Array]
 ) -> list[pa.Array]:
-    """A lot's columns as `change` gives them. What it refuses is named by its row and column."""
-    rows_before, batch = lot
+    """Apply `change` to each column of a chunk. A value that it refuses is named by its row and column."""
+    rows_before, batch = chunk
     changed, columns = [], {column.name: column for column in table.columns}
     for name, values in zip(batch.schema.names, batch.columns, strict=True):
         try:
@@ -159,7 +159,7 @@ def _copy_error(session: Session, table: Table, rows: Rows, error: psycopg.Error
         return DataError(f"{table.name} row {row}: {sensitive(explained(error))}", general.marked_fix)
     value = next(
         value_at(batch.column(0), row - 1 - before)
-        for before, batch in lots(rows.select([column]))
+        for before, batch in chunks(rows.select([column]))
         if row <= before + len(batch)
     )
     if re.search(r"0x00|\\u0000", explained(error)):

@@ -1,1 +1,1 @@
-"""Amazon Redshift."""
+"""Implements the store for Amazon Redshift."""

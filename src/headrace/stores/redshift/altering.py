@@ -3,7 +3,7 @@
 from headrace.model.errors import StepError
 from headrace.stores.postgres.wire_store import WireStore
 from headrace.stores.shapes import TableName
-from headrace.stores.table_locks import PATIENCE_SECONDS, LockTimeoutError, retry_lock
+from headrace.stores.table_locks import LOCK_TIMEOUT_SECONDS, LockTimeoutError, retry_lock
 
 _ATTEMPT_MILLISECONDS = 2000
 _HOLDERS = """
@@ -28,7 +28,7 @@ def lock_when_free(store: WireStore, table: TableName) -> None:
         if holders:
             raise LockTimeoutError(f"{table} is in use.")
 
-    retry_lock(table, poll, lambda: [f"process {pid}" for (pid,) in sorted(holders)], PATIENCE_SECONDS)
+    retry_lock(table, poll, lambda: [f"process {pid}" for (pid,) in sorted(holders)], LOCK_TIMEOUT_SECONDS)
     store.execute(f"SET statement_timeout TO {_ATTEMPT_MILLISECONDS}")
     try:
         store.execute(f"LOCK {store.qualified(table)}")

@@ -1,4 +1,4 @@
-"""What Redshift says of its tables, asked in the PostgreSQL 8 that its catalog speaks."""
+"""Reads tables from Redshift's catalog, which speaks the SQL of PostgreSQL 8."""
 
 from headrace.stores.postgres.types import BUILT_IN, PgType
 from headrace.stores.postgres.wire_store import WireStore

@@ -1,4 +1,4 @@
-"""libpq's parameters from an Airflow `redshift` connection, whose extras are redshift_connector's."""
+"""Builds libpq's parameters from an Airflow `redshift` connection, whose extras are redshift_connector's."""
 
 import re
 from functools import lru_cache
@@ -46,7 +46,7 @@ def redshift_parameters(connection: Connection, context: Context) -> dict[str, s
 
 
 def aws_connection(connection: Connection, context: Context) -> Connection:
-    """The AWS connection that it names, with any of its own AWS extras on top."""
+    """Return the AWS connection that it names, with any of its own AWS extras on top."""
     own = {name: connection.extra[given] for given, name in _AWS_NAMES.items() if connection.extra.get(given)}
     host = _AWS_HOST.fullmatch(connection.host)
     signs_in = own.keys() - {"region_name"}
@@ -77,7 +77,7 @@ def _iam_login(connection: Connection, context: Context, found: dict[str, str]) 
 
 
 def _named(connection: Connection, *extras: str) -> str:
-    """Airflow's `redshift` and `postgres` types each have an extra for it, and its host starts with it."""
+    """Return the cluster's or workgroup's name, from the connection's extras or the start of its host."""
     return next(filter(None, map(connection.extra.get, extras)), connection.host.partition(".")[0])
 
 

@@ -1,4 +1,4 @@
-"""Rows into a temporary table: as Parquet files on S3, which COPY reads."""
+"""Uploads rows to S3 as Parquet files, for COPY to read into a temporary table."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -21,10 +21,10 @@ from headrace.model.log import log
 from headrace.rows.rows import Rows
 from headrace.rows.threads import one_ahead
 from headrace.rows.types import JSON, MAX_DIGITS, quoted
-from headrace.stores.json_loss import respelled_rows
+from headrace.stores.json_loss import lossy_rows
 from headrace.stores.postgres.json_keys import refuse_repeated_keys
 from headrace.stores.postgres.values import RefusedError, refuse
-from headrace.stores.postgres.writing import each_column, lots
+from headrace.stores.postgres.writing import chunks, each_column
 from headrace.stores.redshift import types
 from headrace.stores.redshift.settings import aws_connection
 from headrace.stores.shapes import Column, Table
@@ -36,7 +36,7 @@ _FIRST_DAY, _END_DAY = -2_440_550, 106_762_940
 
 
 def parsed(column: Column) -> str | None:
-    """For a type that COPY cannot take from Parquet: how its text becomes a value."""
+    """Return the SQL that parses a column's text, if COPY cannot take its type from Parquet."""
     name = quoted(column.name)
     if column.type == JSON:
         return f"JSON_PARSE({name})"
@@ -47,7 +47,7 @@ def parsed(column: Column) -> str | None:
 
 @contextmanager
 def uploaded(connection: Connection, context: Context, table: Table, rows: Rows) -> Iterator[str]:
-    """The URL of a folder that holds the rows while the block lasts. The caller holds the table's lock."""
+    """Upload the rows, and yield their folder's URL until the block ends. The caller holds the table's lock."""
     files, root = _bucket(connection, context)
     # The same for each load of this table, so that the next one finds what a killed one left.
     home = f"{root.rstrip('/')}/_headrace_staging/"
@@ -105,19 +105,19 @@ def _written(table: Table, rows: Rows, folder: Path) -> Iterator[Path]:
 
 def _groups(table: Table, rows: Rows) -> Iterator[pa.Table]:
     names = [f"c{index}" for index in range(len(rows.names))]  # COPY goes by position.
-    held, size = [], 0
-    for lot in lots(rows):
-        held.append(pa.RecordBatch.from_arrays(each_column(table, lot, _checked), names=names))
-        size += held[-1].nbytes
+    buffered, size = [], 0
+    for chunk in chunks(rows):
+        buffered.append(pa.RecordBatch.from_arrays(each_column(table, chunk, _checked), names=names))
+        size += buffered[-1].nbytes
         if size >= _GROUP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
+            yield pa.Table.from_batches(buffered)
+            buffered, size = [], 0
+    if buffered:
+        yield pa.Table.from_batches(buffered)
 
 
 def _checked(values: pa.Array, column: Column) -> pa.Array:
-    """The values as they go into Parquet. Refuses those that Redshift would cut, or not name."""
+    """Return the values as they go into Parquet. Refuse those that Redshift would cut, or reject without naming."""
     if column.type == JSON:
         refuse_repeated_keys(values)
         _refuse_long_numbers(values)
@@ -149,12 +149,12 @@ def _checked(values: pa.Array, column: Column) -> pa.Array:
 
 
 def _refuse_long_numbers(documents: pa.Array) -> None:
-    """A number in a SUPER is at best a DECIMAL, and else a double."""
+    """Refuse numbers that a SUPER would round. It stores a DECIMAL at best, and otherwise a double."""
 
     def kept(numbers: list[str]) -> list[Decimal]:
         fit = (sum(map(str.isdigit, text)) <= MAX_DIGITS and "e" not in text.lower() for text in numbers)
         return [Decimal(text if fits else repr(float(text))) for text, fits in zip(numbers, fit, strict=True)]
 
     if pc.match_substring_regex(documents.storage, r"[\d.]{39}|\d[eE][+-]?\d+\s*([],}]|$)").true_count:
-        for row in respelled_rows(documents, kept):
+        for row in lossy_rows(documents, kept):
             raise RefusedError(row, documents[row].as_py(), "holds a number that Redshift would round")

@@ -1,4 +1,4 @@
-"""Amazon Redshift as a store."""
+"""Reads from Amazon Redshift and loads into it."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -58,13 +58,13 @@ class RedshiftStore(Writes):
         return standard_literal(value, backslash_escapes=True)
 
     def bind(self, text: str) -> str:
-        """Strings have backslash escapes, and all else is standard. Those that would mislead are respelled."""
+        """Fill in run values, after normalising the backslash escapes that would mislead the standard tokenizer."""
 
-        def respelled(part: re.Match[str]) -> str:
+        def normalised(part: re.Match[str]) -> str:
             plain = {r"\'": "''", r"\{": "{"}
             return re.sub(r"\\.", lambda e: plain.get(e[0], e[0]), part[0]) if part[0][0] == "'" else part[0]
 
-        return super().bind(_QUOTED_OR_COMMENT.sub(respelled, text))
+        return super().bind(_QUOTED_OR_COMMENT.sub(normalised, text))
 
     # Reading
 
@@ -76,9 +76,9 @@ class RedshiftStore(Writes):
         if table is None or table.columns:
             return table
         # A late-binding view has no columns until it is queried.
-        names, held = catalog.result_columns(self, self.select(Selection(table.name)))
+        names, pg_types = catalog.result_columns(self, self.select(Selection(table.name)))
         columns = (
-            Column(name, type_.arrow, native=type_.sql) for name, type_ in zip(names, held, strict=True)
+            Column(name, type_.arrow, native=type_.sql) for name, type_ in zip(names, pg_types, strict=True)
         )
         return replace(table, columns=tuple(columns))
 
@@ -86,14 +86,14 @@ class RedshiftStore(Writes):
         from headrace.stores.postgres.decode import Decoder
         from headrace.stores.postgres.reading import read_texts
 
-        names, held = catalog.result_columns(self, sql)
-        if any(type_.kind == "float4" for type_ in held):  # Redshift writes one digit too few of a REAL.
-            aliases = [f"c{index}" for index in range(len(held))]
+        names, pg_types = catalog.result_columns(self, sql)
+        if any(type_.kind == "float4" for type_ in pg_types):  # Redshift writes one digit too few of a REAL.
+            aliases = [f"c{index}" for index in range(len(pg_types))]
             columns = [
-                f"{c}::float8" if t.kind == "float4" else c for c, t in zip(aliases, held, strict=True)
+                f"{c}::float8" if t.kind == "float4" else c for c, t in zip(aliases, pg_types, strict=True)
             ]
             sql = f"SELECT {', '.join(columns)} FROM ({sql}\n) AS q ({', '.join(aliases)})"
-        return read_texts(self.session, sql, Decoder(self.session.where, names, held))
+        return read_texts(self.session, sql, Decoder(self.session.where, names, pg_types))
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -102,7 +102,7 @@ class RedshiftStore(Writes):
         finally:
             self.session.rollback()
 
-    def checksum(self, table: Table) -> str:
+    def row_checksum(self, table: Table) -> str:
         return types.checksum(table.columns)
 
     # Tables
@@ -123,7 +123,7 @@ class RedshiftStore(Writes):
         super().alter(change)
 
     def change_type(self, table: Table, column: Column, only_nulls: bool) -> None:
-        """ALTER COLUMN only lengthens text, and not in a transaction, so a new column takes the old one's place."""
+        """Replace the column with a new one. ALTER COLUMN only lengthens text, and not in a transaction."""
         name, native, target = self.quote(column.name), types.native_type(column), self.qualified(table.name)
         if not column.nullable:
             raise DataError(
@@ -141,7 +141,7 @@ class RedshiftStore(Writes):
 
     @contextmanager
     def lock(self, ledgers: Mapping[TableName, TableName]) -> Iterator[None]:
-        """Redshift locks only whole tables, readers and all, so an empty one beside the ledger is the lock."""
+        """Lock an empty table beside each ledger. Locking a target itself would block its readers."""
         locks = in_lock_order(
             TableName(self.spelled_schema(one.schema), _LOCK_TABLE) for one in ledgers.values()
         )

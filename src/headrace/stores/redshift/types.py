@@ -1,4 +1,4 @@
-"""Redshift's types, and the Arrow types that stand for them."""
+"""Maps Redshift's types to Arrow's and back."""
 
 import re
 from collections.abc import Iterable
@@ -35,7 +35,7 @@ def catalogued(name: str, modifier: int) -> PgType:
 
 
 def storable(type_: pa.DataType) -> pa.DataType:
-    """Wide from the start, since Redshift cannot change a column's type."""
+    """Return a type that is wide from the start, since Redshift cannot change a column's type."""
     if is_.is_nested(type_) or is_.is_duration(type_) or type_ == INTERVAL:
         return JSON
     if is_.is_null(type_) or type_ == UUID:
@@ -59,23 +59,23 @@ def native_type(column: Column) -> str:
 
 
 def is_text(column: Column) -> bool:
-    """False for the types that only travel as text, such as TIMETZ."""
+    """Return whether the column holds text, unlike types that only travel as text, such as TIMETZ."""
     return "char" in native_type(column).lower()
 
 
 def longest(column: Column) -> int:
-    """How many bytes a text or binary value may have."""
+    """Return how many bytes a text or binary value may have."""
     declared = re.search(r"\((\d+)\)", native_type(column))
     return int(declared[1]) if declared and (is_text(column) or column.type == pa.binary()) else LONGEST_TEXT
 
 
 def cased(text: str) -> str:
-    """So that it compares by its bytes in a database or column that overlooks case."""
+    """Return SQL that compares the text by its bytes, even in a database or column that ignores case."""
     return f"COLLATE({text}, 'case_sensitive')"
 
 
 def checksum(columns: Iterable[Column]) -> str:
-    """Of a row, leaving out the types that FNV_HASH does not take."""
+    """Return SQL for a row's checksum, leaving out the types that FNV_HASH does not take."""
     unhashable = (JSON, INTERVAL, pa.string(), pa.binary(), pa.time64("us"))
     hashes = [
         f"coalesce(FNV_HASH({quoted(column.name)})::varchar, '')"

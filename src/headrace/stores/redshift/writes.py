@@ -1,4 +1,4 @@
-"""A load's statements, where Redshift's differ.
+"""Overrides a load's statements where Redshift's differ.
 
 It runs a correlated subquery only if it can turn it into a join. So each one here is a plain EXISTS over
 equalities, never inside an expression.
@@ -30,7 +30,7 @@ class Writes(WireStore):
         return self.close_versions_by_joins(staged, match, at)
 
     def delete_from(self, staged: Staged, condition: str) -> str:
-        """DELETE takes no alias."""
+        """Return a DELETE with the table's name in place of `t`, since Redshift's takes no alias."""
         target = self.qualified(staged.table.name)
         spelled_out = "".join(target if token.word == "t" else token.text for token in tokens(condition))
         return f"DELETE FROM {target} WHERE {spelled_out}"
@@ -49,7 +49,7 @@ class Writes(WireStore):
 
 
 def _equal(column: Column, old: str, new: str) -> str:
-    """Redshift's `=` overlooks trailing spaces, and in some databases case."""
+    """Return SQL for exact equality. Redshift's `=` ignores trailing spaces, and in some databases case."""
     if column.type == JSON:
         old, new = f"JSON_SERIALIZE({old})", f"JSON_SERIALIZE({new})"
     elif not types.is_text(column):

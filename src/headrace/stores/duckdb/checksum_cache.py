@@ -1,4 +1,4 @@
-"""Remembers a large table's stamp for as long as nothing at all is written to its file."""
+"""Caches a large table's checksum for as long as nothing is written to its file."""
 
 import json
 import time
@@ -14,20 +14,20 @@ _WORTH_KEEPING_SECONDS = 0.02
 _SETTLED_SECONDS = 2
 
 
-def remembered(file: Path, question: object, context: Context, ask: Callable[[], str]) -> str:
-    """The caller has the file open to read only, so that nobody can write to it meanwhile."""
+def cached_checksum(file: Path, key: object, context: Context, compute: Callable[[], str]) -> str:
+    """Return the cached checksum, or compute it. The caller has the file open read-only, so nobody can write."""
     found = file.stat()
     if time.time() - found.st_ctime < _SETTLED_SECONDS or Path(f"{file.resolve()}.wal").exists():
-        return ask()
+        return compute()
     # Unlike the modification time, no program can set the change time back.
     state = digest(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
     cache = context.project / ".headrace/cache"
-    note = cache / f"stamp-{digest(file, question)}.json"
+    entry = cache / f"checksum-{digest(file, key)}.json"
     with suppress(OSError, ValueError, KeyError):
-        return str(json.loads(note.read_bytes())[state])
-    started, stamp = time.monotonic(), ask()
+        return str(json.loads(entry.read_bytes())[state])
+    started, checksum = time.monotonic(), compute()
     if time.monotonic() - started >= _WORTH_KEEPING_SECONDS and not context.dry:
         with suppress(OSError):
             cache.mkdir(exist_ok=True)  # Fails where the project keeps no state, as on a worker.
-            note.write_text(json.dumps({state: stamp}))
-    return stamp
+            entry.write_text(json.dumps({state: checksum}))
+    return checksum
