@@ -202,6 +202,13 @@ def test_a_child_without_its_parent_holds_back_all(target):
     assert stored(target, "orders", "items") == [[1, 2, 3, 4], [10, 20, 30, 40]]
 
 
+@pytest.mark.parametrize("target", on("postgres"), indirect=True)
+def test_a_deferred_constraint_fails_the_load_of_its_table(target):
+    _create_family(target, "NO ACTION DEFERRABLE INITIALLY DEFERRED")
+    assert failure(_family({4: "d"}, {50: 5}).run)[1] == {"orders": "blocked", "items": "failed"}
+    assert stored(target, "orders", "items") == [[1, 2, 3], [10, 20, 30]]
+
+
 @pytest.mark.parametrize("target", on("duckdb"), indirect=True)
 def test_duckdb_cannot_delete_a_parent_with_its_children_and_says_so(target):
     _create_family(target)

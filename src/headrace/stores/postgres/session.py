@@ -88,6 +88,16 @@ class Session:
             cursor = self._db.execute(self._with_waiting(sql) + b"\n;COMMIT" * ends)
             return cursor.set_result(-2 if ends else -1)
 
+    def commit(self) -> None:
+        """Commit, and attribute the failure of a deferred constraint to its table."""
+        try:
+            self._db.execute(self._with_waiting("COMMIT"))
+        except psycopg.Error as error:
+            failure = statement_error(self.where, error, self.is_loading)
+            if error.diag.schema_name and error.diag.table_name:
+                failure.table = TableName(error.diag.schema_name, error.diag.table_name).folded
+            raise failure from None
+
     def rollback(self) -> None:
         """Roll back any open transaction. It never raises, so that it cannot hide the error that led to it."""
         self._waiting = []

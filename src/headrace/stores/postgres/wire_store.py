@@ -75,7 +75,7 @@ class WireStore(SqlStore):
     def transaction(self) -> Iterator[None]:
         try:
             yield
-            self.session.run("COMMIT")
+            self.session.commit()
         finally:
             self.session.rollback()
 
