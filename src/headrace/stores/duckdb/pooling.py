@@ -45,5 +45,5 @@ def pooled_file(
 
 def _buffers_much(store: Store) -> bool:
     assert isinstance(store, SqlStore)
-    [(stored,)] = store.fetch("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
-    return bool(stored > _MOST_BUFFERED_BYTES)
+    [(used,)] = store.fetch("SELECT sum(memory_usage_bytes) FROM duckdb_memory()")
+    return bool(used > _MOST_BUFFERED_BYTES)
