@@ -1,3 +1,4 @@
+import shutil
 from datetime import UTC, date, datetime
 
 import pytest
@@ -75,16 +76,19 @@ def test_an_edited_keyless_append_finds_its_rows_in_the_target(atomic, project):
     assert atomic.rows("t", "id") == [(1,), (2,)]
 
 
-def test_an_earlier_window_does_not_undo_a_later_one(target):
+def test_an_earlier_window_does_not_undo_a_later_one(target, project):
     def day(number):
         p = Pipeline("job", "@daily")
         p.load(p.sql("t", "select 1 as id, day($start) as v"), "target", mode="upsert", key="id")
         p.run(start=f"2025-01-0{number}")
 
+    day(3)
     day(2)
+    assert target.rows("t", "id", "v") == [(1, 3)]
+    shutil.rmtree(project.lake)  # It held each window's keys.
     with pytest.raises(DataError, match="a later window"):
         day(1)
-    assert target.rows("t", "id", "v") == [(1, 2)]
+    assert target.rows("t", "id", "v") == [(1, 3)]
 
 
 def test_history_keeps_every_version(target):
