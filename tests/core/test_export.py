@@ -81,6 +81,6 @@ def test_a_copied_project_leaves_the_originals_files_alone(project, monkeypatch,
 def test_a_record_from_a_wrong_clock_holds_no_export_back(project):
     exporting("select 1 as n", "a.csv").run()
     [record] = project.path.glob(".headrace/**/exports/job/*.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"read_at": 2**40}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"read_at": 2**40, "_checksum": None}))
     exporting("select 2 as n", "a.csv").run()
     assert (project.path / "a.csv").read_text() == "n\n2\n"

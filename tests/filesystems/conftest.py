@@ -15,6 +15,7 @@ class Site:
 
     project: Path
     connections: dict = field(default_factory=dict)
+    lake_redirects: dict = field(default_factory=dict)
 
     def connection(self, conn):
         return Connection.parse(conn, self.connections[conn])

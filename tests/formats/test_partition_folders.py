@@ -104,7 +104,7 @@ def test_rejected_lines_and_files_shift_no_values(project):
 
 @pytest.mark.parametrize("mode", ["append", "replace"])
 def test_partitions_that_arrive_one_by_one(project, monkeypatch, mode):
-    monkeypatch.setattr("headrace.sources.file_memory.SMALL_BYTES", 0)
+    monkeypatch.setattr("headrace.sources.file_digests.SMALL_BYTES", 0)
     p = Pipeline("job")
     p.file("rows", "in/*/*.csv")
     p.load("rows", mode=mode)

@@ -1,7 +1,7 @@
 import pytest
 
 from headrace.formats import reading
-from headrace.sources import file_memory
+from headrace.sources import file_digests
 from tests.api.web import serve
 from tests.stores.matrix import make_target
 
@@ -22,7 +22,7 @@ def web(monkeypatch):
 @pytest.fixture
 def as_if_large(monkeypatch):
     """Small local files are cached like large ones."""
-    monkeypatch.setattr(file_memory, "SMALL_BYTES", 0)
+    monkeypatch.setattr(file_digests, "SMALL_BYTES", 0)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from headrace.filesystems.local import LocalFiles
 from headrace.filesystems.s3 import S3Files
 from headrace.model.errors import DataError, HeadraceError
 from headrace.runtime.environment import LocalEnvironment
-from headrace.sources import file_memory
+from headrace.sources import file_digests
 from tests.api.web import Reply
 
 SEEDS = 3
@@ -72,7 +72,7 @@ def some_file(chance, extension, usual):
 @pytest.mark.parametrize("extension", ["csv", "jsonl"])
 def test_equals_a_rebuild_in_rows_order_and_types(project, monkeypatch, parsed, extension):
     def outcome(small_bytes):
-        monkeypatch.setattr(file_memory, "SMALL_BYTES", small_bytes)
+        monkeypatch.setattr(file_digests, "SMALL_BYTES", small_bytes)
         parsed.clear()
         try:
             rows = read(f"{seed}/*.{extension}", columns={"_file": "VARCHAR", "_line": "BIGINT"})

@@ -141,7 +141,9 @@ class PipelineOperator(_Operator):
         from headrace.runtime.nodes import make_nodes
         from headrace.runtime.scheduler import Scheduler
         from headrace.state.history import record_run
+        from headrace.state.renames import follow_renames
 
+        follow_renames(self.graph, run)
         result = RunResult.begin(self.graph.pipeline.name, run.values)
         Scheduler(make_nodes(self.graph.order, self.graph, run, result), self.graph, run, result).run()
         record_run(result, run)

@@ -7,6 +7,7 @@ from headrace.filesystems.documents import read_replaceable, write_document
 from headrace.filesystems.locate import lake
 from headrace.model.context import Context
 from headrace.model.step import Step
+from headrace.state.layout import folder_of
 
 FORMAT = 1
 
@@ -45,4 +46,4 @@ def save_findings(step: Step, findings: Findings, context: Context) -> None:
 
 
 def _path(step: Step) -> str:
-    return f"_headrace/checks/{step.pipeline}/{step.name}.json"
+    return f"{folder_of('check findings', step.pipeline)}/{step.name}.json"

@@ -1,29 +1,30 @@
-"""Rejected rows in the lake. Each step, and each of its windows, has a current set and the sets before it."""
+"""Stores rejected rows in the lake. Each step, and each of its windows, has a current set and earlier ones."""
 
-import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from headrace.filesystems.documents import read_document, write_document
+import pyarrow as pa
+
+from headrace.filesystems.documents import DamagedFileError, read_replaceable, write_document
 from headrace.filesystems.locate import Location, lake
 from headrace.model.context import Context
 from headrace.model.digest import digest
-from headrace.model.errors import StepError
+from headrace.model.log import log
 from headrace.model.step import Step
-from headrace.rows.persisted import read_persisted, schema_from_text, schema_text, write_persisted
 from headrace.rows.rows import Rows
+from headrace.state import garbage, migrations
+from headrace.state.layout import CURRENT_REJECTS, REJECTS_FORMAT, folder_of
+from headrace.state.stored_rows import StoredRows, open_rows, store_rows
 
-FORMAT = 1
 RULE = "_rule"
-_CURRENT = "current.json"
-_EARLIER_SETS_KEPT_SECONDS = 30 * 86_400
+_REBUILD = "A run with --full stores the current rejects again."
 
 
 @dataclass(frozen=True)
 class Rejects:
-    """The rows that one step set aside at one time."""
+    """Describes the rows that one step rejected at one time."""
 
     step: str
     """The check, or the source that could not read them."""
@@ -34,82 +35,102 @@ class Rejects:
     at: datetime
     counts: Mapping[str, int]
     """By rule. A row may break several."""
-    count: int
     current: bool
-    _file: str
-    _schema: str
+    _folder: str
+    _stored: StoredRows
+
+    @property
+    def count(self) -> int:
+        return self._stored.length
 
     def rows(self, context: Context) -> Rows:
-        """`_rule`, then `_file` and `_line` where there are such, and the row's own columns."""
-        with lake(context) / self._file as file:
-            try:
-                local = file.files.fetch(file.path, context.scratch())
-            except FileNotFoundError:
-                raise StepError(f"{file.url} is gone from the lake.", "Run again with --full.") from None
-        if local.suffix != (suffix := "." + self._file.rpartition(".")[2]):
-            local = local.rename(local.with_suffix(suffix))
-        return read_persisted([local], schema_from_text(self._schema), self.count)
+        """Return `_rule`, any `_file` and `_line`, and the rows' own columns. Raises DamagedFileError."""
+        with lake(context) / self._folder as folder:
+            return _open(self._stored, folder, context)
 
 
 def read_rejects(
     pipeline: str, rejecting: Collection[str], context: Context, earlier: bool = False
 ) -> list[Rejects]:
-    """What these steps have set aside now, oldest first. With `earlier`, also what later runs have replaced."""
-    found: dict[str, Rejects] = {}
-    with lake(context) / _folder(pipeline) as folder:
-        paths = [info.path for info in folder.files.walk(folder.path)]
-        for path in sorted(paths, key=lambda path: path.endswith(_CURRENT)):
-            is_latest = path.endswith(_CURRENT)
-            if not (is_latest or (earlier and path.endswith(".json"))):
-                continue
-            note = read_document(Location(folder.files, path), FORMAT, context)
-            if note and ((current := is_latest and note["step"] in rejecting) or earlier):
-                found[note["file"]] = Rejects(
-                    **{name: note[name] for name in ("step", "window", "run_id", "counts", "count")},
-                    at=datetime.fromisoformat(note["at"]),
-                    current=current,
-                    _file=note["file"],
-                    _schema=note["schema"],
+    """Return these steps' current sets, oldest first. With `earlier`, add those that later runs have replaced."""
+    found: dict[tuple[str, str], Rejects] = {}
+    root = folder_of("rejects", pipeline)
+    with lake(context) / root as folder:
+        paths = [info.path.removeprefix(f"{folder.path}/") for info in folder.files.walk(folder.path)]
+        for path in sorted(paths, key=lambda path: path.endswith(CURRENT_REJECTS)):
+            # The folder names the step: after a rename, the document still has the old name.
+            step, parent = path.partition("/")[0], path.rpartition("/")[0]
+            current = path.endswith(CURRENT_REJECTS) and step in rejecting
+            if (current or (earlier and path.endswith(".json"))) and (one := _read(folder / path, context)):
+                at = datetime.fromisoformat(one["at"])
+                found[parent, one["content"]] = Rejects(
+                    step,
+                    one["window"],
+                    one["run_id"],
+                    at,
+                    one["counts"],
+                    current,
+                    f"{root}/{parent}",
+                    one["stored"],
                 )
     return sorted(found.values(), key=lambda rejects: (rejects.at, rejects.step))
 
 
-def keep_rejects(
+def readable_rows(rejects: Rejects, context: Context) -> Rows | None:
+    """Return a set's rows, or name its damaged file in the log."""
+    try:
+        return rejects.rows(context)
+    except DamagedFileError as error:
+        log.warning("%s Its rows are left out. %s", error.problem, error.fix)
+        return None
+
+
+def store_rejects(
     step: Step, window: str | None, rows: Rows | None, counts: Mapping[str, int], context: Context
 ) -> None:
-    """Makes these the current set. The same rows again change nothing, so no rerun doubles them."""
-    place = f"{_folder(step.pipeline)}/{step.name}/{digest(window)[:16] if window else 'all'}"
-    with lake(context) / place as folder:
-        before = read_document(folder / _CURRENT, FORMAT, context)
-        content = rows.digest() if rows else None
-        if content == (before and before["content"]):
+    """Make `rows` the step's current set. The same rows again change nothing, so no rerun doubles them."""
+    path = f"{folder_of('rejects', step.pipeline)}/{step.name}/{digest(window)[:16] if window else 'all'}"
+    with lake(context) / path as folder:
+        before, content = _read(folder / CURRENT_REJECTS, context), rows.digest() if rows else None
+        if before and before["content"] != content:
+            write_document(folder / f"{before['content']}.json", before["format"], before, context)
+        elif before and _is_intact(before["stored"], folder, context):
             return
-        if before:
-            write_document(folder / f"{before['content']}.json", FORMAT, before, context)
+        superseded = []
         if rows is None:
-            folder.files.remove((folder / _CURRENT).path)
+            folder.files.remove((folder / CURRENT_REJECTS).path)
         else:
-            local = write_persisted(rows, context.scratch())
-            folder.files.put(local, (folder / f"{content}{local.suffix}").path)
-            note: dict[str, Any] = {"step": step.name, "window": window, "run_id": context.values.id}
-            note |= {"at": datetime.now(UTC).isoformat(), "counts": counts, "count": rows.count}
-            note |= {"content": content, "file": f"{place}/{content}{local.suffix}"}
-            write_document(folder / _CURRENT, FORMAT, note | {"schema": schema_text(rows.schema)}, context)
-        _tidy(folder, content)
+            # The same rows may have been stored before, and are kept only once.
+            for twin in filter(None, (before, _read(folder / f"{content}.json", context))):
+                superseded += [f"{content}.json", *twin["stored"].files] * (twin["content"] == content)
+            document: dict[str, Any] = {"window": window, "run_id": context.values.id, "counts": counts}
+            document |= {"at": datetime.now(UTC).isoformat(), "content": content}
+            document["stored"] = store_rows(rows, folder, context, prefix=f"{content}.")
+            write_document(folder / CURRENT_REJECTS, REJECTS_FORMAT, document, context)
+        garbage.collect(folder, garbage.live_rejects, context, superseded)
 
 
-def _folder(pipeline: str) -> str:
-    return f"_headrace/rejects/{pipeline}"
+def _read(location: Location, context: Context) -> dict[str, Any] | None:
+    document = read_replaceable(location, REJECTS_FORMAT, context)
+    return document and migrations.rejects_document(document)
 
 
-def _tidy(folder: Location, current: str | None) -> None:
-    """A set's age counts from when it was replaced, which is when its own note was written."""
-    expired = time.time() - _EARLIER_SETS_KEPT_SECONDS
-    sets: dict[str, list[tuple[str, float]]] = {}
-    for info in folder.files.walk(folder.path):
-        name = info.path.rpartition("/")[2].partition(".")[0]
-        sets.setdefault(name, []).append((info.path, info.modified or expired))
-    for name, files in sets.items():
-        if name not in (current, "current") and all(modified < expired for _, modified in files):
-            for path, _ in sorted(files, key=lambda file: not file[0].endswith(".json")):
-                folder.files.remove(path)
+def _open(stored: StoredRows, folder: Location, context: Context) -> Rows:
+    try:
+        rows = open_rows(stored, folder, context)
+        if not all(stored.files.values()):  # Without a checksum, only reading shows damage.
+            for _ in rows.batches():
+                pass
+    except DamagedFileError as error:
+        raise DamagedFileError(error.problem, _REBUILD) from None
+    except (pa.ArrowException, OSError):
+        raise DamagedFileError(f"{(folder / next(iter(stored.files))).url} is damaged.", _REBUILD) from None
+    return rows
+
+
+def _is_intact(stored: StoredRows, folder: Location, context: Context) -> bool:
+    try:
+        _open(stored, folder, context)
+    except DamagedFileError:
+        return False
+    return True

@@ -11,7 +11,7 @@ import pyarrow as pa
 from headrace.checks.failures import rows_error
 from headrace.checks.findings import Findings, load_findings, save_findings
 from headrace.checks.freshness import newest
-from headrace.checks.rejects import RULE, keep_rejects
+from headrace.checks.rejects import RULE, store_rejects
 from headrace.checks.rules import RuleResults, bound_rules, evaluate_rules
 from headrace.model.check_step import UNREADABLE_FILE, CheckStep, ReadableStep
 from headrace.model.digest import digest
@@ -123,7 +123,7 @@ class CheckNode(Producer[CheckStep]):
             return findings
         if step.rejects:
             rejected = self._with_rules(rows, results) if results.positions else None
-            keep_rejects(step, findings.window, rejected, results.counts, context)
+            store_rejects(step, findings.window, rejected, results.counts, context)
         save_findings(step, findings, context)
         return findings
 

@@ -28,14 +28,17 @@ def command(
     """
     from headrace.checks.rejects import read_rejects
     from headrace.checks.rejects_table import rejects_table
+    from headrace.model.graph import Graph
     from headrace.runtime.context import RunContext
     from headrace.runtime.project import find_pipelines
+    from headrace.state.renames import follow_renames
 
     with redirect_stdout(sys.stderr):
         spec, *others = find_pipelines(pipeline)
     if others:
         raise PipelineError(f"{pipeline} declares several pipelines.", f"Name one, such as {spec.name}.")
     with RunContext(spec, dry=True) as context:
+        follow_renames(Graph(spec), context)
         rejecting = [step.name for step in spec.steps.values() if getattr(step, "rejects", False)]
         found = read_rejects(spec.name, rejecting, context, earlier)
         if step:

@@ -1,12 +1,17 @@
-"""Reads and writes small, versioned JSON documents in a folder or bucket."""
+"""Reads and writes small, versioned, checksummed JSON documents in a folder or bucket."""
 
 import json
 from typing import Any
+
+import xxhash
 
 from headrace.filesystems.locate import Location
 from headrace.model.context import Context
 from headrace.model.errors import DataError, PipelineError
 from headrace.model.log import log
+
+_CHECKSUM = "_checksum"
+"""The last key, whose value is a hash of the text before it. Headrace 0.1 wrote none."""
 
 
 class DamagedFileError(DataError):
@@ -17,11 +22,10 @@ class DamagedFileError(DataError):
 
 
 def read_document(location: Location, newest_format: int, context: Context) -> dict[str, Any] | None:
-    """Return a document, or None if there is none. Raises DamagedFileError if it cannot be parsed."""
+    """Return a document, or None if there is none. Raises DamagedFileError if it is not as it was written."""
     try:
-        document: dict[str, Any] = json.loads(
-            location.files.fetch(location.path, context.scratch()).read_bytes()
-        )
+        content = location.files.fetch(location.path, context.scratch()).read_bytes()
+        document: dict[str, Any] = json.loads(content)
         is_newer = document["format"] > newest_format
     except FileNotFoundError:
         return None
@@ -32,6 +36,8 @@ def read_document(location: Location, newest_format: int, context: Context) -> d
             f"{location.url} is in format {document['format']}, and this Headrace reads up to {newest_format}.",
             "Upgrade Headrace.",
         )
+    if document.pop(_CHECKSUM, None) and content != _sealed(content.rpartition(b", ")[0]):
+        raise DamagedFileError(f"{location.url} is damaged.")
     return document
 
 
@@ -46,5 +52,10 @@ def read_replaceable(location: Location, newest_format: int, context: Context) -
 
 def write_document(location: Location, format_: int, document: dict[str, Any], context: Context) -> None:
     local = context.scratch() / "document.json"
-    local.write_text(json.dumps({**document, "format": format_}), encoding="utf-8")
+    local.write_bytes(_sealed(json.dumps({**document, "format": format_}).encode().removesuffix(b"}")))
     location.files.put(local, location.path)
+
+
+def _sealed(start: bytes) -> bytes:
+    """Return the text of an unclosed JSON object, closed with its checksum."""
+    return start + f', "{_CHECKSUM}": "{xxhash.xxh3_64_hexdigest(start)}"}}'.encode()

@@ -7,6 +7,7 @@ from types import ModuleType
 
 from headrace.filesystems.base import FileSystem
 from headrace.filesystems.local import LocalFiles
+from headrace.filesystems.redirected import RedirectedFiles
 from headrace.model.connection import Connection
 from headrace.model.context import Context
 from headrace.model.errors import PipelineError, did_you_mean
@@ -63,7 +64,10 @@ def locate(url: str, conn: str | None, context: Context) -> Location:
 
 
 def lake(context: Context) -> Location:
-    return connection_folder(context.connection("lake"), context)
+    root = connection_folder(context.connection("lake"), context)
+    if context.lake_redirects:
+        return Location(RedirectedFiles(root.files, context.lake_redirects), root.path)
+    return root
 
 
 def connection_folder(connection: Connection, context: Context) -> Location:

@@ -1,7 +1,7 @@
 """Defines what a step may ask of the run that it is part of."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -49,6 +49,8 @@ class Context(Protocol):
     cancelled: threading.Event
     """Is set when the run is interrupted, so that steps on other threads stop."""
     rows_seen: int
+    lake_redirects: Mapping[str, Any]
+    """In a dry run: by its new path, the `FileInfo` of each file in the lake that a rename has yet to move."""
 
     def shared(self, make: Callable[["Context"], Shared]) -> Shared:
         """Return something that the run's steps share. It is made once, and closed when the run ends."""

@@ -92,7 +92,8 @@ class Fingerprint:
         source, parts = next(iter(self.lost_since(recorded).items()))
         return DataError(
             f'{where}: "{source}" no longer has {listed(parts)}, and {target} stands to lose or change rows for it.',
-            'The lake has lost its copy. Restore it, or say deletes="follow" on the source to go on without.'
+            'If the source or the pipeline has a new name, give it renamed_from="<its old name>". The lake has lost '
+            'its copy otherwise: restore it, or say deletes="follow" on the source to go on without.'
             if self.inventories[source].deletes == "keep"
             else 'Say deletes="follow" on the source to let those rows go, or deletes="keep" to hold on to '
             "them (a file must be put back for that).",

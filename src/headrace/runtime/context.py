@@ -83,6 +83,7 @@ class RunContext:
         self._lookup = threading.RLock()
         """Serialises lookups, since Airflow answers one at a time."""
         self.rows_seen = 0
+        self.lake_redirects: Mapping[str, Any] = {}
         self._shared: dict[object, Any] = {}
         self._closing = ExitStack()
         self._connections: dict[str, Connection | None] = {}

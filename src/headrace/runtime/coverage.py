@@ -17,7 +17,9 @@ from headrace.runtime.context import RunContext
 from headrace.sinks.export import open_export
 from headrace.sinks.table.load import Load
 from headrace.sinks.table.target import TargetState
-from headrace.state.history import KEPT_RUNS, recent_runs
+from headrace.state.garbage import KEPT_RUNS
+from headrace.state.history import recent_runs
+from headrace.state.renames import follow_renames
 from headrace.stores.registry import open_store
 
 GAP_WINDOWS = 1000
@@ -39,6 +41,7 @@ class Gap(NamedTuple):
 def coverage(graph: Graph, windows: Sequence[Window]) -> Coverage:
     """Find the windows that are done. A window is done when every step that depends on it is."""
     with RunContext(graph.pipeline, dry=True) as context:
+        follow_renames(graph, context)
         recorded: dict[Step, set[Window]] = {}
         unrecorded = []
         for step in graph.order:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from headrace.checks.rejects import read_rejects
-from headrace.filesystems.documents import read_replaceable
+from headrace.filesystems.documents import DamagedFileError, read_replaceable
 from headrace.formats.value_text import as_texts
 from headrace.model.errors import HeadraceError
 from headrace.reports.charts import vega_script
@@ -120,7 +120,11 @@ def _rejected(pipeline: str, runs: list[dict[str, Any]], context: RunContext) ->
     sets = read_rejects(pipeline, steps, context) if steps else []
     cards = []
     for step, newest in {one.step: one for one in sets}.items():
-        rows, count = newest.rows(context), sum(one.count for one in sets if one.step == step)
+        try:
+            rows, count = newest.rows(context), sum(one.count for one in sets if one.step == step)
+        except DamagedFileError as error:
+            cards.append(Card("table", f"Rejected by {step}", True, str(error), [], []))
+            continue
         batch = next(batch for batch in rows.batches() if len(batch)).slice(0, _REJECTS_SHOWN)
         texts = [[(text or "")[:_LONGEST_CELL] for text in as_texts(c).to_pylist()] for c in batch.columns]
         title = f"Rejected by {step}: " + (f"{len(batch)} of " if len(batch) < count else "") + f"{count:,}"

@@ -25,6 +25,7 @@ from headrace.runtime.fixtures import fixture_rows
 from headrace.runtime.nodes import make_node
 from headrace.runtime.scheduler import Scheduler
 from headrace.state.dataset import Dataset, Inputs, visible_rows
+from headrace.state.renames import follow_renames
 
 
 def run_given(
@@ -39,6 +40,7 @@ def run_given(
         step for step in graph.order if _may_have_effects(step, graph)
     }
     with RunContext(pipeline, run_values(pipeline, start, end), dry=True) as context:
+        follow_renames(graph, context)
         result = RunResult.begin(pipeline.name, context.values)
         nodes: list[Node[Step]] = []
         for step in graph.order:

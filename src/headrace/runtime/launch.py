@@ -14,6 +14,7 @@ from headrace.runtime.nodes import make_nodes
 from headrace.runtime.scheduler import Scheduler
 from headrace.runtime.warm_up import drivers_starting, fewer_collections, plain_databases
 from headrace.state.history import record_run
+from headrace.state.renames import follow_renames
 
 Watch = Callable[[Scheduler], AbstractContextManager[object]]
 """Wraps a run, to show its progress."""
@@ -33,6 +34,7 @@ def run_pipeline(
     """Run every step, and record the run in the history. `adapt` may put another node in a step's place."""
     graph = Graph(pipeline)
     with RunContext(pipeline, run_values(pipeline, start, end), full=full, takeover=takeover) as context:
+        follow_renames(graph, context)
         result = RunResult.begin(pipeline.name, context.values)
         record_run(result, context, running=True)
         with drivers_starting(plain_databases(pipeline, context) or set()):

@@ -17,6 +17,7 @@ from headrace.runtime.nodes import make_nodes
 from headrace.runtime.scheduler import Scheduler
 from headrace.sinks.export import ExportSink
 from headrace.sinks.table.dry_run import Changes, dry_run_of
+from headrace.state.renames import follow_renames
 
 
 @dataclass
@@ -51,6 +52,7 @@ def plan_pipeline(
 ) -> Plan:
     graph, values = Graph(pipeline), run_values(pipeline, start, end)
     with RunContext(pipeline, values, full=full, dry=True, takeover=takeover) as context:
+        follow_renames(graph, context)
         plan, dry_run = Plan.begin(pipeline.name, values), dry_run_of(context)
         dry_run.samples = samples
         nodes = make_nodes(graph.order, graph, context, plan)

@@ -21,6 +21,7 @@ from headrace.runtime.warm_up import fewer_collections
 from headrace.state.dataset import Dataset, Inputs
 from headrace.state.history import record_run
 from headrace.state.receipts import Receipt
+from headrace.state.renames import follow_renames
 from headrace.state.task_outputs import Output, TaskOutputs
 
 
@@ -29,6 +30,7 @@ def run_task(graph: Graph, step: Step, context: RunContext) -> list[StepResult]:
     """Run `step`, with the other loads of its transaction, and raise its error. Retries are Airflow's."""
     run, own = RunResult.begin(graph.pipeline.name, context.values), graph.together(step)
     try:
+        with_retries(lambda: follow_renames(graph, context), step.label)
         with closing(TaskOutputs(context)) as outputs:
             _run(own[0], graph, context, run, outputs)
     except HeadraceError as error:

@@ -17,6 +17,7 @@ from headrace.model.errors import DataError, HeadraceError, how_to_install
 from headrace.model.fingerprint import Fingerprint
 from headrace.model.graph import Graph
 from headrace.model.log import log
+from headrace.model.report_parts import label_of
 from headrace.model.report_step import ReportStep
 from headrace.model.results import Counts, Status
 from headrace.model.sql_tokens import StandardDialect, bind
@@ -98,8 +99,12 @@ class ReportSink(Sink[ReportStep]):
     def commit(self) -> None:
         step, sheet, rows = self.step, self._sheet, self._rows
         figures = asdict(sheet)
-        content = digest(figures, {name: rows[source].digest() for name, source in step.attachments.items()})
+        attached = {name: rows[source].digest() for name, source in step.attachments.items()}
+        content = digest(figures, attached)
         with self._open(self._fingerprints) as decision:
+            # The default title follows the step's name, and a new name is no reason to send it again.
+            retitled = [digest(figures | {"title": label_of(name)}, attached) for name in step.renamed_from]
+            self._save_sent({to: content for to, sent in self._sent.items() if sent in retitled})
             if is_latest := decision == "write":
                 self._write_page(sheet, figures, content)
             elif decision == "stale" and not self._offer.is_before(self._last):
@@ -234,7 +239,9 @@ class ReportSink(Sink[ReportStep]):
             self._record_sent(way, delivered, content)
 
     def _record_sent(self, way: str, destinations: Iterable[str], content: str) -> None:
-        updates = {digest(way, to): content for to in destinations}
+        self._save_sent({digest(way, to): content for to in destinations})
+
+    def _save_sent(self, updates: dict[str, str]) -> None:
         if not updates.items() <= self._sent.items():
             self._sent.update(updates)
             write_document(self._sent_record, FORMAT, {"sent": self._sent}, self.context)

@@ -1,41 +1,35 @@
-"""A file source's parsed rows, kept in the lake so that only new files are fetched and parsed."""
+"""Caches a file source's parsed rows in the lake, so that only new files are fetched and parsed."""
 
-import os
-import shutil
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from headrace.filesystems.checksums import content_digest
-from headrace.filesystems.documents import write_document
-from headrace.filesystems.locate import Location
+from headrace.filesystems.documents import DamagedFileError, read_replaceable, write_document
 from headrace.model.context import Context
 from headrace.model.errors import DataError
-from headrace.rows.persisted import read_persisted, schema_from_text, schema_text, write_persisted
+from headrace.model.log import log
+from headrace.rows.persisted import schema_from_text, schema_text
 from headrace.rows.rows import Rows
 from headrace.rows.spliced import Span, spliced
+from headrace.sources.file_digests import DigestCache
 from headrace.sources.file_listing import FoundFile
-from headrace.sources.file_memory import FORMAT, FileMemory
 from headrace.sources.file_types import Parse, decided_by_few, empty_objects
-
-_INDEX = "rows.json"
-_ORPHAN_SECONDS = 3600
+from headrace.state import garbage, migrations
+from headrace.state.layout import FILE_CACHE_FORMAT, FILE_CACHE_INDEX
+from headrace.state.stored_rows import StoredRows, open_rows, store_rows
 
 
 @dataclass(eq=False)
 class _Part:
-    """The rows of some files, in order of name. In the lake it is one file, which never changes."""
+    """Holds the rows of some files, in order of name. A stored part never changes."""
 
     counts: dict[str, int]
-    """By `_key`."""
+    """How many rows each file has, by `_key`."""
     rows: Rows
-    stored: dict[str, str] | None = None
-    """Its name and digest in the lake."""
+    stored: StoredRows | None = None
 
     def spans(self) -> dict[str, Span]:
         ends = accumulate(self.counts.values())
@@ -47,42 +41,43 @@ class _Part:
 
 @dataclass
 class FileCache:
-    """The index names the files of the last parse, and the parts. Whatever is missing is parsed again."""
+    """Keeps parts, and an index of them and of the last parse's files. Whatever is missing is parsed again."""
 
-    memory: FileMemory
+    digests: DigestCache
     files: Sequence[FoundFile]
     parse: Parse
-    how: str
+    options: str
     """A digest of the options that the rows depend on."""
     is_json: bool
     context: Context
 
     def rows(self, expects_reuse: bool) -> Rows:
-        """Without `expects_reuse`, rows are stored only once the same files are parsed a second time."""
+        """Return all the files' rows. Without `expects_reuse`, they are cached only when parsed a second time."""
         self._keys = dict.fromkeys(map(_key, self.files))
         self._index: dict[str, Any] = {}
-        with self.memory.guarded(), self.memory.folder() as folder:
-            self._index = self.memory.read(folder, _INDEX)
-        usable = self._index.get("how") == self.how and not self.context.full
+        with self.digests.off_on_error(), self.digests.folder() as folder:
+            if index := read_replaceable(folder / FILE_CACHE_INDEX, FILE_CACHE_FORMAT, self.context):
+                self._index = migrations.file_cache_index(index)
+        usable = self._index.get("how") == self.options and not self.context.full
         if usable and self._index["parts"] and (rows := self._extended()):
             return rows
 
         parsed = self.parse(self.files, None)
-        if self.context.dry or not self.memory.is_on:
+        if self.context.dry or not self.digests.is_on:
             return parsed.rows
         before = set(self._index.get("files", ()))
         again = sum(file.size for file in self.files if _key(file) in before)
-        pays = 2 * again > sum(file.size for file in self.files) if before else expects_reuse
-        blank = empty_objects(parsed.rows, self.is_json) if pays and parsed.rows.names else None
+        is_worth_storing = 2 * again > sum(file.size for file in self.files) if before else expects_reuse
+        blank = empty_objects(parsed.rows, self.is_json) if is_worth_storing and parsed.rows.names else None
         # Files that come and go as they did this time must not void the cache on every run.
-        if blank is not None and self._stays_exact(parsed.rows.schema, blank):
+        if blank is not None and self._needs_schema(parsed.rows.schema, blank):
             self._store([_Part(dict(zip(self._keys, parsed.counts, strict=True)), parsed.rows)], blank)
         else:
             self._store([], set())
         return parsed.rows
 
-    def _stays_exact(self, schema: pa.Schema, blank: set[str]) -> bool:
-        """Given that every file fits the schema, and that the files of the last parse needed it."""
+    def _needs_schema(self, schema: pa.Schema, blank: set[str]) -> bool:
+        """Say whether today's files still need `schema`, given that all fit it and the last parse needed it."""
         before = self._index.get("files", [])
         if list(self._keys)[: len(before)] == before:
             return True
@@ -91,12 +86,14 @@ class FileCache:
         return decided_by_few(schema, blank, few, self.parse, self.is_json)
 
     def _extended(self) -> Rows | None:
-        """The stored rows with those of the new files. None unless that is what parsing them all would give."""
+        """Return the cached rows and those of the new files, or None if parsing them all could give others."""
         schema, blank = schema_from_text(self._index["schema"]), set(self._index["blank"])
-        notes = [note for note in self._index["parts"] if not self._keys.keys().isdisjoint(note["counts"])]
-        stored = {key for note in notes for key in note["counts"]}
+        entries = [
+            entry for entry in self._index["parts"] if not self._keys.keys().isdisjoint(entry["counts"])
+        ]
+        stored = {key for entry in entries for key in entry["counts"]}
         fresh = [file for file in self.files if _key(file) not in stored]
-        if not notes:
+        if not entries:
             return None
         new = []
         if fresh:
@@ -107,7 +104,7 @@ class FileCache:
             if parsed.rows.schema != schema or (blank and not blank <= self._blank(parsed.rows)):
                 return None
             new = [_Part(dict(zip(map(_key, fresh), parsed.counts, strict=True)), parsed.rows)]
-        if not self._stays_exact(schema, blank) or not (parts := self._fetched(notes, schema)):
+        if not self._needs_schema(schema, blank) or not (parts := self._fetched(entries)):
             return None
         parts += new
         if list(self._keys) != self._index["files"] and not self.context.dry:
@@ -117,39 +114,27 @@ class FileCache:
     def _blank(self, rows: Rows) -> set[str]:
         return empty_objects(rows, self.is_json) or set()
 
-    def _fetched(self, notes: list[dict[str, Any]], schema: pa.Schema) -> list[_Part]:
-        """All of the parts, or none."""
-        parts = []
-        with self.memory.guarded(), self.memory.folder() as folder:
-            for note in notes:
-                if not (local := self._own_copy(folder / note["stored"]["name"], note["stored"]["digest"])):
-                    break
-                rows = read_persisted([local], schema, sum(note["counts"].values()))
-                parts.append(_Part(note["counts"], rows, note["stored"]))
-        return parts if len(parts) == len(notes) else []
-
-    def _own_copy(self, stored: Location, digest: str) -> Path | None:
-        """Another run may tidy the part away while this one is reading it."""
-        own = self.context.scratch() / stored.path.rpartition("/")[2]
-        try:
-            local = stored.files.fetch(stored.path, own.parent)
+    def _fetched(self, entries: list[dict[str, Any]]) -> list[_Part]:
+        """Return all of the parts, or none if one is damaged or another run has removed it."""
+        with self.digests.off_on_error(), self.digests.folder() as folder:
             try:
-                own.hardlink_to(local)
-            except OSError:
-                shutil.copyfile(local, own)
-        except FileNotFoundError:
-            return None
-        return own if content_digest(own)[0] == digest else None
+                return [
+                    _Part(entry["counts"], open_rows(entry["stored"], folder, self.context), entry["stored"])
+                    for entry in entries
+                ]
+            except DamagedFileError as error:
+                log.info("%s The files are parsed again.", error.problem)
+        return []
 
     def _joined(self, parts: list[_Part]) -> _Part:
-        """Of today's files only."""
+        """Join parts into one, without the rows of files that the source no longer has."""
         spans = {key: span for part in parts for key, span in part.spans().items()}
         wanted = {key: spans[key] for key in self._keys if key in spans}
         counts = {key: span.end - span.start for key, span in wanted.items()}
         return _Part(counts, spliced(parts[0].rows.schema, wanted.values()))
 
     def _compacted(self, parts: list[_Part]) -> list[_Part]:
-        """Each part stays at least twice the next, so there are few, and a row is seldom written again."""
+        """Merge parts until each is at least twice the next, so there are few, and a row is seldom rewritten."""
         kept: list[_Part] = []
         for part in parts:
             if 2 * (live := self._joined([part])).rows.count < part.rows.count:
@@ -160,32 +145,19 @@ class FileCache:
         return kept
 
     def _store(self, parts: list[_Part], blank: set[str]) -> None:
-        index: dict[str, Any] = {"how": self.how, "files": list(self._keys), "parts": []}
+        index: dict[str, Any] = {"how": self.options, "files": list(self._keys), "parts": []}
         if parts:
             index |= {"schema": schema_text(parts[0].rows.schema), "blank": sorted(blank)}
         elif all(self._index.get(name) == value for name, value in index.items()):
             return
-        with self.memory.guarded(), self.memory.folder() as folder:
+        with self.digests.off_on_error(), self.digests.folder() as folder:
             index["parts"] = [
-                {"counts": part.counts, "stored": part.stored or self._put(part, folder)} for part in parts
+                {"counts": part.counts, "stored": part.stored or store_rows(part.rows, folder, self.context)}
+                for part in parts
             ]
-            write_document(folder / _INDEX, FORMAT, index, self.context)
-            self._tidy(folder, _stored_names(index))
-
-    def _put(self, part: _Part, folder: Location) -> dict[str, str]:
-        local = write_persisted(part.rows, self.context.scratch())
-        name = os.urandom(8).hex() + local.suffix
-        folder.files.put(local, (folder / name).path)
-        return {"name": name, "digest": content_digest(local)[0]}
-
-    def _tidy(self, folder: Location, used: set[str]) -> None:
-        """A part that no index ever named may be that of a run which is about to, so it gets some time."""
-        replaced, expired = _stored_names(self._index), time.time() - _ORPHAN_SECONDS
-        for info in list(folder.files.walk(folder.path)):
-            name = info.path.rpartition("/")[2]
-            is_spare = name not in used and not name.endswith(".json")
-            if is_spare and (name in replaced or (info.modified or expired) < expired):
-                folder.files.remove(info.path)
+            write_document(folder / FILE_CACHE_INDEX, FILE_CACHE_FORMAT, index, self.context)
+            superseded = _stored_names(self._index) - _stored_names(index)
+            garbage.collect(folder, garbage.live_cache_files, self.context, superseded)
 
 
 def _key(file: FoundFile) -> str:
@@ -193,4 +165,4 @@ def _key(file: FoundFile) -> str:
 
 
 def _stored_names(index: dict[str, Any]) -> set[str]:
-    return {note["stored"]["name"] for note in index.get("parts", ())}
+    return {name for entry in index.get("parts", ()) for name in entry["stored"].files}

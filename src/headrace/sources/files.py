@@ -18,8 +18,8 @@ from headrace.model.fingerprint import Fingerprint, Inventory
 from headrace.model.format_options import format_of, known_format, split_name
 from headrace.model.log import log
 from headrace.rows.rows import Rows
+from headrace.sources.file_digests import DigestCache, is_worth_caching
 from headrace.sources.file_listing import FoundFile, Listing, changed_error, list_files, missing_error
-from headrace.sources.file_memory import FileMemory, is_worth_remembering
 from headrace.sources.file_settling import Reading, wait_until_whole
 from headrace.sources.kept_files import KeptFiles
 
@@ -52,29 +52,29 @@ class FileSource:
         self._listing = listing = list_files(self._url, step.conn, context)
         with listing.base:
             self._wait_for_files(listing)
-            is_local, memory = listing.base.files.is_local, FileMemory(step, listing, context)
-            if trusts_versions and is_worth_remembering(listing.files, is_local, context):
-                memory.recall(listing.files)  # Known files need no wait.
+            is_local, digests = listing.base.files.is_local, DigestCache(step, listing, context)
+            if trusts_versions and is_worth_caching(listing.files, is_local, context):
+                digests.look_up(listing.files)  # Known files need no wait.
             wait_until_whole(listing, step.settle, Reading(self._has_lines, self._may_grow))
             listing.refuse_tables(lambda path: known_format(path, step.format) == "parquet")
             read_at = time.time()
             self._kept = kept = KeptFiles(listing, context) if step.deletes == "keep" else None
-            gone = kept.gone() if kept else []
+            gone = kept.deleted_at_source() if kept else []
             self._gone = {file.url for file in gone}
             self.files = sorted([*listing.files, *gone], key=lambda file: file.info.path)
             if not self.files:
                 raise SkipStep if step.if_missing == "skip" else missing_error(listing, step.label)
 
-            self._memory = memory if is_worth_remembering(self.files, is_local, context) else None
-            if self._memory:
-                memory.recall([file for file in listing.files if trusts_versions and not file.digest])
+            self._digests = digests if is_worth_caching(self.files, is_local, context) else None
+            if self._digests:
+                digests.look_up([file for file in listing.files if trusts_versions and not file.digest])
             listing.fetch(
                 [file for file in listing.files if not file.digest or (kept and not kept.has(file))]
             )
             if kept and not context.dry:
-                kept.keep([file for file in listing.files if not kept.has(file)])
-            if self._memory:
-                memory.remember(listing.files, listed_at)
+                kept.store([file for file in listing.files if not kept.has(file)])
+            if self._digests:
+                digests.store(listing.files, listed_at)
         inventory = Inventory(listing.url, tuple(file.url for file in self.files), step.deletes)
         self.fingerprint = Fingerprint(
             digest(self._how, [(file.url, file.digest) for file in self.files]),
@@ -119,11 +119,11 @@ class FileSource:
         self._listing.require_unchanged(self.files)
 
     def rows(self) -> Rows:
-        memory, is_local = self._memory, self._listing.base.files.is_local
+        digests, is_local = self._digests, self._listing.base.files.is_local
         formats = {format_of(file.url, self.step.format) for file in self.files}
         # Local Parquet reads as fast as its cache would, and any local file faster than a remote cache.
-        no_gain = memory and is_local and (formats == {"parquet"} or not memory.is_local)
-        if not memory or not memory.is_on or no_gain or len(formats) > 1:
+        no_gain = digests and is_local and (formats == {"parquet"} or not digests.is_local)
+        if not digests or not digests.is_on or no_gain or len(formats) > 1:
             return self.parse(self.files).rows
 
         from importlib.metadata import version
@@ -135,7 +135,7 @@ class FileSource:
         grows = bool(self._listing.pattern) and not is_local and not is_dated
         # Another release may parse differently.
         how = digest(self._how, self._listing.written_folders, version("headrace"))
-        cache = FileCache(memory, self.files, self.parse, how, formats <= {"json", "jsonl"}, self._context)
+        cache = FileCache(digests, self.files, self.parse, how, formats <= {"json", "jsonl"}, self._context)
         return cache.rows(grows and sum(file.size for file in self.files) <= _MOST_BYTES_CACHED_AT_ONCE)
 
     def parse(self, files: Sequence[FoundFile], floor: pa.Schema | None = None) -> "ParsedFiles":

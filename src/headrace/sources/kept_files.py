@@ -1,9 +1,10 @@
-"""`deletes="keep"`: a copy in the lake of every file that a source has had. These are data, and never expire."""
+"""Keeps a copy in the lake of every file that a source with `deletes="keep"` has had. The copies never expire."""
 
 import re
 import shutil
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,20 +16,22 @@ from headrace.model.context import Context
 from headrace.model.digest import digest
 from headrace.model.errors import DataError, TransientError
 from headrace.sources.file_listing import FoundFile, Listing, changed_error
+from headrace.state.layout import folder_of
 
 FORMAT = 1
 _NAME = re.compile(r"(.+)/([0-9]{20})-([0-9a-f]{32})")
 
 
 class KeptFiles:
-    """A copy is at `<the file's path>/<time>-<digest>`. With no index, runs at once cannot lose each other's."""
+    """Stores a file as `<its path>/<number>-<digest>`. With no index, concurrent runs cannot lose each other's."""
 
     def __init__(self, listing: Listing, context: Context) -> None:
         self._listing, self._context = listing, context
         # Not by step or pattern, which may be renamed or widened.
-        self._path = f"_headrace/kept-files/{FORMAT}/{context.pipeline_name}/{digest(listing.base.url)[:16]}"
+        self._path = f"{folder_of('kept files', context.pipeline_name)}/{digest(listing.base.url)[:16]}"
         self._copies: dict[str, list[tuple[int, str, FileInfo]]] = {}
         """By the file's path below the base, oldest first."""
+        self._verified: set[str] = set()
         with lake(context) as root:
             prefix = f"{(root / self._path).path}/"
             for info in sorted(root.files.walk(prefix[:-1]), key=lambda info: info.path):
@@ -42,11 +45,22 @@ class KeptFiles:
         return file.info.path.removeprefix(f"{base}/") if self._listing.pattern else "file"
 
     def has(self, file: FoundFile) -> bool:
-        copies = self._copies.get(self._name(file))
-        return bool(copies and copies[-1][1] == file.digest)
+        """Say whether the file's newest copy has its content. Only --full reads the copy to see that it is whole."""
+        if not (copies := self._copies.get(self._name(file))):
+            return False
+        _, content, copy = copies[-1]
+        if (content, copy.size) != (file.digest, file.size):
+            return False
+        if self._context.full and copy.path not in self._verified:
+            try:
+                self.fetch([replace(file)])
+            except (DataError, TransientError):
+                return False
+            self._verified.add(copy.path)
+        return True
 
-    def gone(self) -> list[FoundFile]:
-        """The kept files that the source no longer has."""
+    def deleted_at_source(self) -> list[FoundFile]:
+        """Return the kept files that the source no longer has."""
         listing, files = self._listing, []
         for name in self._copies.keys() - set(map(self._name, listing.files)):
             if listing.matches(name) if listing.pattern else name == "file":
@@ -57,8 +71,8 @@ class KeptFiles:
                 )
         return files
 
-    def keep(self, files: Sequence[FoundFile]) -> None:
-        """The files have been fetched."""
+    def store(self, files: Sequence[FoundFile]) -> None:
+        """Store copies of fetched files, in place of any older ones."""
         if not files:
             return
         with lake(self._context) as root:
@@ -66,26 +80,27 @@ class KeptFiles:
                 older = self._copies.get(name := self._name(file), [])
                 number = max([time.time_ns(), *(earlier + 1 for earlier, _, _ in older)])
                 copy = root / f"{self._path}/{name}/{number:020}-{file.digest}"
-                root.files.put(self._steady(file), copy.path)
+                root.files.put(self._snapshot(file), copy.path)
                 for _, _, info in older:
                     root.files.remove(info.path)
                 self._copies[name] = [(number, file.digest, FileInfo(copy.path, file.size, None))]
 
-    def _steady(self, file: FoundFile) -> Path:
-        """The content that the digest is of, which a local file may lose at any moment."""
+    def _snapshot(self, file: FoundFile) -> Path:
+        """Return a file that is sure to match the digest: a local original may change at any moment."""
         assert file.local
         if not self._listing.base.files.is_local:
             return file.local
-        copy = Path(shutil.copyfile(file.local, self._spare))
+        copy = Path(shutil.copyfile(file.local, self._snapshot_path))
         if content_digest(copy)[0] != file.digest:
             raise changed_error(file)
         return copy
 
     @cached_property
-    def _spare(self) -> Path:
+    def _snapshot_path(self) -> Path:
         return self._context.scratch() / "file"
 
     def fetch(self, files: Sequence[FoundFile]) -> None:
+        """Bring the files' copies to this machine. Raises if one is damaged."""
         with lake(self._context) as root:
             for file in files:
                 copy = Location(root.files, self._copies[self._name(file)][-1][2].path)

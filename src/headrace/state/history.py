@@ -1,4 +1,4 @@
-"""Run history: one small document a run, or one a task under Airflow."""
+"""Records and reads the run history, which has one small document for each run, or each Airflow task."""
 
 import os
 import re
@@ -17,12 +17,13 @@ from headrace.model.errors import HeadraceError, PipelineError
 from headrace.model.log import log
 from headrace.model.results import RunResult
 from headrace.model.secrets import MASK
+from headrace.state import garbage
+from headrace.state.layout import AREAS
 
 FORMAT = 1
-KEPT_RUNS = 1000
-_TIDY_ONE_RUN_IN = 50
+_COLLECT_ONE_RUN_IN = 50
 _MASKED = "values_masked"
-"""Both a document's key and a folder's marker file. Headrace 0.1 stored errors whole, and wrote neither."""
+"""Names both a document's key and a folder's marker file. Headrace 0.1 stored errors whole, and wrote neither."""
 _OLD_PLACE = re.compile(r'(\w+ "[\w.-]+"|[\w./-]+)( (line|row) \d+)?(, column "\w+")?(?=: )')
 _OLD_CHECK_LINE = re.compile(
     r'^check "\w+": [\d,]+ of [\d,]+ rows of "\w+" fail.*|^  \S.*: [\d,]+ rows?$'
@@ -32,18 +33,19 @@ _OLD_CHECK_LINE = re.compile(
 
 
 @contextmanager
-def _folder(context: Context) -> Iterator[Location]:
-    """Workers of an Airflow that we did not start share nothing but the lake."""
+def history_folder(context: Context) -> Iterator[Location]:
+    """Open the folder of all pipelines' history. It is in the lake where workers share nothing else."""
     embedded = context.embedded
     with (
         locate(f"{STATE_FOLDER}/history", None, context)
         if embedded
-        else lake(context) / "_headrace/history" as at
+        else lake(context) / AREAS["history"] as at
     ):
         yield at
 
 
 def record_run(result: RunResult, context: Context, part: str = "run", running: bool = False) -> None:
+    """Store the result of a run, or of the task named `part`, without the row values in its errors."""
     run = digest(result.values.id)[:12]
     name = f"{result.values.now.astimezone(UTC):%Y%m%dT%H%M%S%f}-{run}.{part}.json"
     document: dict[str, Any] = result.as_json() | {_MASKED: True}
@@ -52,12 +54,10 @@ def record_run(result: RunResult, context: Context, part: str = "run", running: 
     if running:
         document |= {"status": "running", "host": socket.gethostname(), "pid": os.getpid()}
     try:
-        with _folder(context) as history:
+        with history_folder(context) as history:
             write_document(history / result.pipeline / name, FORMAT, document, context)
-            if not running and int(run, 16) % _TIDY_ONE_RUN_IN == 0:
-                for paths in _runs(history / result.pipeline)[KEPT_RUNS:]:
-                    for path in paths:
-                        history.files.remove(path)
+            if not running and int(run, 16) % _COLLECT_ONE_RUN_IN == 0:
+                garbage.collect(history / result.pipeline, garbage.live_history, context)
             if not running:
                 # A task does not wait for the other pipelines' documents in a bucket.
                 _mask_old_documents(history if history.files.is_local else history / result.pipeline, context)
@@ -66,26 +66,26 @@ def record_run(result: RunResult, context: Context, part: str = "run", running: 
 
 
 def recent_runs(context: Context, pipeline: str | None, limit: int) -> list[dict[str, Any]]:
-    """Newest first, each in the form of `headrace run --json`."""
-    with _folder(context) as history:
+    """Return the newest runs first, each in the form of `headrace run --json`."""
+    with history_folder(context) as history:
         runs = _runs(history / pipeline if pipeline else history)[:limit]
         documents = [
             [read_replaceable(Location(history.files, path), FORMAT, context) for path in run] for run in runs
         ]
-    return [_joined(found) for parts in documents if (found := [_masked(part) for part in parts if part])]
+    return [_merged(found) for parts in documents if (found := [masked(part) for part in parts if part])]
 
 
 def unfinished_runs(context: Context) -> set[str]:
     """Return the ids of the pipeline's runs since the last that succeeded, without this one."""
     found: set[str] = set()
-    with _folder(context) as history:
+    with history_folder(context) as history:
         for paths in _runs(history / context.pipeline_name):
             parts = [
                 part
                 for path in paths
                 if (part := read_replaceable(Location(history.files, path), FORMAT, context))
             ]
-            if parts and (run := _joined(parts))["run_id"] != context.values.id:
+            if parts and (run := _merged(parts))["run_id"] != context.values.id:
                 if run["status"] in ("done", "unchanged"):
                     break
                 found.add(run["run_id"])
@@ -100,12 +100,12 @@ def _mask_old_documents(folder: Location, context: Context) -> None:
     for path in chain.from_iterable(_runs(folder)):
         location = Location(folder.files, path)
         with suppress(KeyError, TypeError, PipelineError):  # A damaged or a newer document.
-            if (document := read_replaceable(location, FORMAT, context)) and _masked(document) != document:
-                write_document(location, FORMAT, _masked(document), context)
+            if (document := read_replaceable(location, FORMAT, context)) and masked(document) != document:
+                write_document(location, FORMAT, masked(document), context)
     write_document(marker, FORMAT, {}, context)
 
 
-def _masked(document: dict[str, Any]) -> dict[str, Any]:
+def masked(document: dict[str, Any]) -> dict[str, Any]:
     """Cut the errors in a document of 0.1, whose values are not marked, down to places, rules and counts."""
     if _MASKED in document or not any(step["error"] for step in document["steps"]):
         return document
@@ -124,6 +124,8 @@ def _masked(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _runs(folder: Location) -> list[list[str]]:
+    """Return the paths of each run's documents, newest run first."""
+
     def run_of(path: str) -> tuple[str, str]:
         parent, _, name = path.rpartition("/")
         return name.partition(".")[0], parent
@@ -134,7 +136,8 @@ def _runs(folder: Location) -> list[list[str]]:
     return [list(group) for _, group in groupby(reversed(paths), key=run_of)]
 
 
-def _joined(parts: list[dict[str, Any]]) -> dict[str, Any]:
+def _merged(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """Merge the documents of a run's tasks into one."""
     parts.sort(key=lambda part: part["started"])
     statuses = {"killed" if _was_killed(part) else part["status"] for part in parts}
     steps = {step["name"]: step for part in parts for step in part["steps"]}
@@ -150,6 +153,7 @@ def _joined(parts: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _was_killed(part: dict[str, Any]) -> bool:
+    """Say whether a run that is recorded as running on this machine has no process."""
     if part["status"] != "running" or part["host"] != socket.gethostname():
         return False
     try:

@@ -79,6 +79,31 @@ def task_output(old: Record) -> tuple[Fingerprint, StoredRows | None]:
     return fingerprint, StoredRows(files, old["count"], old["schema"])
 
 
+def rejects_document(stored: Record) -> Record:
+    """Return the document of a set of rejected rows, in format 1 or 2, with its "stored" rows."""
+    if stored["format"] == 1:
+        files = {stored["file"].rpartition("/")[2]: ""}
+        return stored | {"stored": StoredRows(files, stored["count"], stored["schema"])}
+    return stored | {"stored": StoredRows(*stored["stored"])}
+
+
+def file_cache_index(stored: Record) -> Record:
+    """Return a file cache's index, in format 1 or 2, with the "stored" rows of each part."""
+
+    def rows(part: Record) -> StoredRows:
+        if stored["format"] == 1:
+            files = {part["stored"]["name"]: part["stored"]["digest"]}
+            return StoredRows(files, sum(part["counts"].values()), stored["schema"])
+        return StoredRows(*part["stored"])
+
+    return stored | {"parts": [part | {"stored": rows(part)} for part in stored["parts"]]}
+
+
+def delivery_order(record: Record) -> tuple[int, float]:
+    """Return a sort key for the deliveries of one file. Those of 0.1 come first, and have only their time."""
+    return record.get("sequence", 0), record.get("at", 0)
+
+
 def _without_gaps(reached: float) -> list[list[float]]:
     """Return the periods of a sink that recorded only its newest window."""
     return merged([(0, reached)])

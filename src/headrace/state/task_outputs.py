@@ -1,7 +1,6 @@
 """Keeps a run's datasets in the lake, between tasks that share no memory or disk."""
 
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,12 +13,12 @@ from headrace.model.errors import StepError
 from headrace.model.fingerprint import Fingerprint, Inventory
 from headrace.model.step import Step
 from headrace.rows.rows import Rows
-from headrace.state import migrations
+from headrace.state import garbage, migrations
 from headrace.state.dataset import Dataset
+from headrace.state.layout import folder_of
 from headrace.state.stored_rows import StoredRows, open_rows, store_rows
 
 FORMAT = 2
-_UNFINISHED_RUNS_KEPT_SECONDS = 7 * 86_400
 
 
 class Output(NamedTuple):
@@ -36,7 +35,7 @@ class TaskOutputs:
 
     @cached_property
     def _runs(self) -> Location:
-        return lake(self._context) / "_headrace/runs" / self._context.pipeline_name
+        return lake(self._context) / folder_of("task outputs", self._context.pipeline_name)
 
     @property
     def _run(self) -> Location:
@@ -76,16 +75,12 @@ class TaskOutputs:
     def finish(self, step: Step, last_steps: Sequence[Step]) -> None:
         """Note that `step` has finished. After all of `last_steps`, remove the run's outputs, and abandoned ones."""
         write_document(self._run / f"{step.name}.finished", FORMAT, {}, self._context)
-        files = list(self._runs.files.walk(self._runs.path))
-        paths = {info.path for info in files}
-        if not all((self._run / f"{last.name}.finished").path in paths for last in last_steps):
-            return
-        expired = time.time() - _UNFINISHED_RUNS_KEPT_SECONDS
-        # Manifests first, so that none is left naming rows that are gone.
-        for info in sorted(files, key=lambda info: not info.path.endswith(".json")):
-            if info.path.startswith(f"{self._run.path}/") or (info.modified or expired) < expired:
-                self._runs.files.remove(info.path)
-        self._runs.files.prune(self._runs.path)
+        paths = {info.path for info in self._run.files.walk(self._run.path)}
+        if all((self._run / f"{last.name}.finished").path in paths for last in last_steps):
+            garbage.collect(self._runs, self._live_files, self._context)
+
+    def _live_files(self, folder: Location, files: garbage.Files, context: Context) -> Iterable[str]:
+        return () if folder.path == self._run.path else garbage.live_task_outputs(folder, files, context)
 
     def _read(self, location: Location) -> dict[str, Output] | None:
         if not (document := read_replaceable(location, FORMAT, self._context)):

@@ -1,1 +1,1 @@
-"""The `copy` step: files delivered unchanged."""
+"""Runs the `copy` step, which delivers files unchanged."""

@@ -1,12 +1,10 @@
-"""Brings one sink up to date."""
+"""Delivers to one destination of a `copy` step the files that it lacks."""
 
 import os.path
-import time
 from collections import Counter
 from contextlib import ExitStack, suppress
 from pathlib import PurePosixPath
 from threading import Event
-from typing import Any
 
 from headrace.filesystems.base import FileInfo
 from headrace.filesystems.checksums import content_digest
@@ -17,91 +15,117 @@ from headrace.model.copy_step import CopyStep, Sink
 from headrace.model.digest import digest
 from headrace.model.errors import AccessError, DataError, HeadraceError, PipelineError, TransientError, shown
 from headrace.model.fixed_time import with_fixed_time
+from headrace.model.graph import Graph
 from headrace.model.log import log
-from headrace.sinks.copy.earlier import delivered_by_others, rule_digest
-from headrace.sinks.copy.records import Records, sink_records
-from headrace.sinks.copy.source import Outbox
+from headrace.sinks.copy import other_names
+from headrace.sinks.copy.records import Record, Records, open_records
+from headrace.sinks.copy.source import SharedFiles
 from headrace.sources.file_listing import FoundFile
-
-Record = dict[str, Any]
+from headrace.state.migrations import delivery_order
 
 
 class Delivery:
-    def __init__(self, step: CopyStep, sink: Sink, outbox: Outbox, context: Context) -> None:
-        self._step, self._sink, self._outbox, self._context = step, sink, outbox, context
-        self.has: set[str] = set()
+    """Sends files to one destination, and collects the errors."""
+
+    def __init__(
+        self, step: CopyStep, sink: Sink, source: SharedFiles, graph: Graph, context: Context
+    ) -> None:
+        self._graph = graph
+        self._step, self._sink, self._source, self._context = step, sink, source, context
+        self.delivered: set[str] = set()
         """The URLs of the files that the sink is known to have had, as they are now."""
         self.errors: list[HeadraceError] = []
         self.new = self.changed = 0
-        self.identity = self._route = ""
+        self.identity = self._route = self._folder_url = ""
         self._attempts: Records | None = None
         self._names_used = Counter[str]()
 
     def identify(self) -> None:
-        """A sink whose URL holds the day is the same sink every day."""
+        """Work out the names that the destination's records go by."""
         context = with_fixed_time(self._context)
         try:
-            with locate(context.render(self._sink.url), self._sink.conn, context) as folder:
-                self.identity = digest(context.pipeline_name, self._step.name, folder.url.rstrip("/"))
-                self._route = digest(folder.url.rstrip("/"), rule_digest(self._sink.rename, context))
+            self._folder_url = folder = other_names.folder_url(self._sink, context)
+            self.identity = digest(context.pipeline_name, self._step.name, folder)
+            self._route = digest(folder, other_names.rule_digest(self._sink.rename, context))
         except HeadraceError as error:
             self.errors.append(error)
 
     def run(self, stopped: Event) -> None:
-        context, left = self._context, self._outbox.files[::-1]
+        context, left = self._context, self._source.files[::-1]
         try:
             with (
                 locate(context.render(self._sink.url), self._sink.conn, context) as folder,
-                sink_records(self.identity, context) as records,
+                open_records(self.identity, context) as records,
                 ExitStack() as stack,
             ):
                 self._refuse_loop(folder)
                 known = records.read(file.url for file in left)
                 due = [file.url for file in left if not self._is_current(file, known.get(file.url))]
-                others = delivered_by_others(self.identity, self._route, due, context) if due else {}
+                self.delivered = {file.url for file in left}.difference(due)
+                others = (
+                    other_names.delivered_by_route(self.identity, self._route, due, context) if due else {}
+                )
+                former = self._former_records([url for url in due if url not in known])
                 if due and (self._sink.rename or "{{" in self._sink.url):
-                    self._attempts = stack.enter_context(sink_records(f"{self.identity}_attempts", context))
+                    self._attempts = stack.enter_context(open_records(f"{self.identity}_attempts", context))
                     self._attempts.read(due)
                 while left and not stopped.is_set():
                     file = left[-1]
-                    if file.url not in self.has:
-                        with records.turn(file.url) as before:
-                            self._try(file, before, others.get(file.url, []), folder, records)
-                    self._outbox.passed(left.pop())
+                    if file.url not in self.delivered:
+                        with records.locked(file.url) as own:
+                            before = own or former.get(file.url)
+                            record = self._deliver(file, before, others.get(file.url, []), folder)
+                            if record and record != own:
+                                records.write({file.url: record})
+                        if record:
+                            self.delivered.add(file.url)
+                    self._source.release(left.pop())
         except HeadraceError as error:
             self.errors.append(error)
         for file in left:
-            self._outbox.passed(file)
+            self._source.release(file)
+
+    def _former_records(self, urls: list[str]) -> dict[str, Record]:
+        if not urls:
+            return {}
+        found = other_names.delivered_under_former_names(
+            self._step, self._folder_url, urls, self._graph, with_fixed_time(self._context)
+        )
+        return {url: max(records, key=delivery_order) for url, records in found.items()}
 
     def _is_current(self, file: FoundFile, record: Record | None) -> bool:
-        if record and file.info.version and record["stamp"] == file.info.version and not self._context.full:
-            self.has.add(file.url)
-        return file.url in self.has
+        return bool(
+            record and file.info.version and record["stamp"] == file.info.version and not self._context.full
+        )
 
-    def _try(
-        self, file: FoundFile, before: Record | None, others: list[Record], folder: Location, records: Records
-    ) -> None:
-        """A fault of one file does not keep the others back. One of a connection ends the delivery."""
-        if self._is_current(file, before):  # Another run has just delivered it.
-            return
+    def _deliver(
+        self, file: FoundFile, before: Record | None, others: list[Record], folder: Location
+    ) -> Record | None:
+        """Send a file unless its last delivery had the same content, and return its record.
+
+        A fault of one file returns None, so that it keeps no other back. One of a connection is raised.
+        """
+        if self._is_current(file, before):  # Another run, or a former name, has delivered it.
+            return before
         stamp, was_read = file.info.version, False
         try:
-            self._outbox.content(file)
+            self._source.content(file)
             was_read = True
-            last = max(filter(None, [before, *others]), key=lambda one: one.get("at", 0), default=None)
+            last = max(filter(None, [before, *others]), key=delivery_order, default=None)
             if last and last["digest"] == file.digest:
-                record = last | {"stamp": stamp}
-            else:
-                to = self._send(file, before, folder)
-                record = {"digest": file.digest, "stamp": stamp, "to": to, "at": time.time()}
+                return last | {"stamp": stamp}
+            sequence = delivery_order(last or {})[0] + 1
+            return {
+                "digest": file.digest,
+                "stamp": stamp,
+                "to": self._send(file, before, folder),
+                "sequence": sequence,
+            }
         except HeadraceError as error:
             if isinstance(error, TransientError) or (was_read and isinstance(error, AccessError)):
                 raise
             self.errors.append(error)
-            return
-        if record != before:
-            records.write({file.url: record})
-        self.has.add(file.url)
+            return None
 
     def _send(self, file: FoundFile, before: Record | None, folder: Location) -> str:
         target = self._resumed(file, folder / self._name(file))
@@ -111,7 +135,7 @@ class Delivery:
                 f"{self._step.label}: {file.url} and another file would both become {target.url}.",
                 "Give rename= something that tells them apart, such as {{ name }}.",
             )
-        there = _found(target)
+        there = _stat(target)
         if there and self._is_source(target, there, file):
             raise self._step.refuse(f"{file.url} would be copied onto itself.", "Copy it to another folder.")
         # A run that was killed just after its upload leaves the file there, and no record.
@@ -123,25 +147,25 @@ class Delivery:
                     f"{self._step.label}: {file.url} would replace another file, {target.url}.",
                     'Give each a name of its own, as in rename="{{ ds }}_{{ name }}", or set overwrite=True.',
                 )
-            target.files.put(self._outbox.content(file), target.path)
+            target.files.put(self._source.content(file), target.path)
         log.info("Delivered %s to %s.", file.url, target.url)
         self.new, self.changed = self.new + (not before), self.changed + bool(before)
         return target.url
 
     def _resumed(self, file: FoundFile, target: Location) -> Location:
-        """Where a killed run left the file, if it did: today's name may be another."""
+        """Return where a killed run left the file, if it did, or else `target`. Today's name may be another."""
         if not self._attempts:
             return target
-        with self._attempts.turn(file.url) as attempt:
+        with self._attempts.locked(file.url) as attempt:
             if attempt and attempt["digest"] == file.digest:
                 earlier = Location(target.files, attempt["path"])
-                if (there := _found(earlier)) and self._has_content(earlier, there, file):
+                if (there := _stat(earlier)) and self._has_content(earlier, there, file):
                     return earlier
             self._attempts.write({file.url: {"digest": file.digest, "path": target.path}})
         return target
 
     def _name(self, file: FoundFile) -> str:
-        rule, path = self._sink.rename, PurePosixPath(self._outbox.relative_path(file))
+        rule, path = self._sink.rename, PurePosixPath(self._source.relative_path(file))
         if rule is None:
             name = str(path)
         elif isinstance(rule, str):
@@ -172,8 +196,8 @@ class Delivery:
         return False
 
     def _is_source(self, target: Location, there: FileInfo, file: FoundFile) -> bool:
-        """With `move`, taking a file for its own delivery would remove the only copy."""
-        source = self._outbox.listing.base.files
+        """Say whether the target is the file itself. A `move` would then remove the only copy."""
+        source = self._source.listing.base.files
         if source.is_local and target.files.is_local:
             return os.path.realpath(target.path) == os.path.realpath(file.info.path)
         # One server may go by two names, and a login's home by two paths.
@@ -184,7 +208,7 @@ class Delivery:
         return target.url == file.url or (self._step.move and on_servers and twin)
 
     def _refuse_loop(self, folder: Location) -> None:
-        listing = self._outbox.listing
+        listing = self._source.listing
         inside = f"{folder.path.rstrip('/')}/".startswith(f"{listing.base.path.rstrip('/')}/")
         if "**" in listing.pattern and inside and folder.files.url("/") == listing.base.files.url("/"):
             raise PipelineError(
@@ -193,7 +217,7 @@ class Delivery:
             )
 
 
-def _found(target: Location) -> FileInfo | None:
+def _stat(target: Location) -> FileInfo | None:
     if isinstance(target.files, ServerFiles):
         target.files.sign_in()  # A wrong password is not to be tried a second time.
     with suppress(AccessError):  # A drop box takes files and shows none.

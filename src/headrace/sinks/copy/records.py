@@ -1,4 +1,4 @@
-"""Which files a sink has had. The records live in the warehouse's ledger."""
+"""Records, in the warehouse's ledger, which files each destination has had."""
 
 import fcntl
 import json
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, BinaryIO, Protocol
 
+from headrace.filesystems.documents import DamagedFileError
 from headrace.model.context import Context
 from headrace.model.errors import PipelineError
 from headrace.state.ledger import Ledger
@@ -17,22 +18,26 @@ from headrace.stores.registry import open_store
 WAREHOUSE = "warehouse"
 _FORMAT_KEY = "format/"  # No file's URL ends in a slash.
 
+Record = dict[str, Any]
+"""One delivery of a file: its "digest", its version as "stamp", the URL that it went "to", and its "sequence"."""
+
 
 class Records(Protocol):
     def read(self, entries: Iterable[str]) -> dict[str, Any]: ...
 
-    def turn(self, entry: str) -> AbstractContextManager[Any]:
-        """Gives an entry as it is now. Other runs wait for this sink until the block ends."""
+    def locked(self, entry: str) -> AbstractContextManager[Any]:
+        """Give an entry as it is now. Other runs wait for this destination until the block ends."""
 
     def write(self, entries: Mapping[str, Any]) -> None:
-        """Once in a turn. When it returns, the entries survive a kill."""
+        """Write entries so that they survive a kill. Call it at most once inside `locked`."""
 
 
 @contextmanager
-def sink_records(sink_id: str, context: Context) -> Iterator[Records]:
+def open_records(sink_id: str, context: Context) -> Iterator[Records]:
+    """Open a destination's records for a delivery."""
     warehouse = context.connection(WAREHOUSE)
     if warehouse.kind != "duckdb":
-        with in_ledger(sink_id, context) as records:
+        with ledger_records(sink_id, context) as records:
             yield records
         return
     database = context.project / "/".join(filter(None, (warehouse.host, warehouse.schema)))
@@ -40,15 +45,15 @@ def sink_records(sink_id: str, context: Context) -> Iterator[Records]:
     with database.with_name(f".{database.name}.{sink_id}").open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         journal = _Journal(file, sink_id, context)
-        journal.hand_over()
+        journal.flush()
         try:
             yield journal
         finally:
-            journal.hand_over()
+            journal.flush()
 
 
-class _InLedger:
-    """A store's lock lasts for one transaction, so each file takes it anew."""
+class _LedgerRecords:
+    """Reads and writes the ledger directly. A store's lock lasts for one transaction, so each file takes it anew."""
 
     def __init__(self, store: Store, sink_id: str) -> None:
         self._store, self.ledger = store, Ledger(store, store.table_name(f"_headrace_copy_{sink_id}"))
@@ -58,7 +63,7 @@ class _InLedger:
             return self.ledger.read(entries)
 
     @contextmanager
-    def turn(self, entry: str) -> Iterator[Any]:
+    def locked(self, entry: str) -> Iterator[Any]:
         with self.ledger.lock():
             yield self.ledger.read([entry]).get(entry)
 
@@ -68,15 +73,15 @@ class _InLedger:
 
 
 @contextmanager
-def in_ledger(sink_id: str, context: Context) -> Iterator[_InLedger]:
+def ledger_records(sink_id: str, context: Context) -> Iterator[_LedgerRecords]:
     with open_store(WAREHOUSE, context, write=True) as store:
-        yield _InLedger(store, sink_id)
+        yield _LedgerRecords(store, sink_id)
 
 
 class _Journal:
-    """A DuckDB file cannot be held through an upload, and is slow to open after each.
+    """Writes records to a small file beside a DuckDB warehouse, which is also the destination's lock.
 
-    So records first go to a small file beside it, which is also the sink's lock.
+    A DuckDB file cannot stay open through an upload, and is slow to open after each.
     """
 
     def __init__(self, file: BinaryIO, sink_id: str, context: Context) -> None:
@@ -84,11 +89,11 @@ class _Journal:
         self._known: dict[str, Any] = {}
 
     def read(self, entries: Iterable[str]) -> dict[str, Any]:
-        with in_ledger(self._sink_id, self._context) as records:
+        with ledger_records(self._sink_id, self._context) as records:
             self._known = records.read(entries)
         return self._known
 
-    def turn(self, entry: str) -> AbstractContextManager[Any]:
+    def locked(self, entry: str) -> AbstractContextManager[Any]:
         return nullcontext(self._known.get(entry))
 
     def write(self, entries: Mapping[str, Any]) -> None:
@@ -96,12 +101,18 @@ class _Journal:
         self._file.flush()
         os.fsync(self._file.fileno())
 
-    def hand_over(self) -> None:
+    def flush(self) -> None:
+        """Move the journal's whole lines to the ledger."""
         self._file.seek(0)
-        whole = [json.loads(line) for line in self._file if line.endswith(b"\n")]
+        try:
+            whole = [json.loads(line) for line in self._file if line.endswith(b"\n")]
+        except ValueError:
+            raise DamagedFileError(
+                f"{self._file.name} is damaged.", "Remove it. The files that it lists may then be sent again."
+            ) from None
         if max((entries.pop(_FORMAT_KEY, 1) for entries in whole), default=0) > FORMAT:
             raise PipelineError(f"{self._file.name} was left by a newer release.", "Upgrade Headrace.")
         if whole:
-            with in_ledger(self._sink_id, self._context) as records, records.ledger.lock():
+            with ledger_records(self._sink_id, self._context) as records, records.ledger.lock():
                 records.write({entry: state for entries in whole for entry, state in entries.items()})
         self._file.truncate(0)

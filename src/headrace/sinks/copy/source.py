@@ -1,4 +1,4 @@
-"""The files that a `copy` step sends. Each is read at most once, however many sinks want it."""
+"""Reads the files that a `copy` step sends, each at most once, however many destinations want it."""
 
 import shutil
 import threading
@@ -11,13 +11,13 @@ from headrace.model.errors import HeadraceError, TransientError
 from headrace.sources.file_listing import FoundFile, Listing
 
 
-class Outbox:
-    """Shared by the sinks' threads."""
+class SharedFiles:
+    """Shares the files among the destinations' threads."""
 
     def __init__(self, listing: Listing, sinks: int) -> None:
         self.listing, self.files = listing, listing.files
         self._reading, self._counting = threading.Lock(), threading.Lock()
-        self._sinks, self._passed = sinks, Counter[str]()
+        self._sinks, self._released = sinks, Counter[str]()
         self._copies: dict[str, Path] = {}
         self._failures: dict[str, HeadraceError] = {}
         self._scratch = listing.context.scratch()
@@ -28,34 +28,34 @@ class Outbox:
         return file.info.path.removeprefix(self.listing.base.path.rstrip("/") + "/")
 
     def content(self, file: FoundFile) -> Path:
-        """A copy that cannot change. Sets the file's digest."""
+        """Return a local copy that cannot change, and set the file's digest."""
         with self._reading:
             if file.url in self._failures:
                 raise self._failures[file.url]
             if file.url not in self._copies:
                 try:
-                    self._copies[file.url] = self._take(file)
+                    self._copies[file.url] = self._snapshot(file)
                 except HeadraceError as error:
                     self._failures[file.url] = error
                     raise
             return self._copies[file.url]
 
-    def passed(self, file: FoundFile) -> None:
-        """One more sink is finished with the file. After the last, its copy is not kept."""
+    def release(self, file: FoundFile) -> None:
+        """Note that one more destination is finished with the file. After the last, remove its local copy."""
         with self._counting:
-            self._passed[file.url] += 1
-            is_last = self._passed[file.url] == self._sinks
+            self._released[file.url] += 1
+            is_last = self._released[file.url] == self._sinks
         if is_last and file.url in self._copies:
             self._copies[file.url].unlink(missing_ok=True)
 
     def remove(self, file: FoundFile) -> bool:
-        """False if it is no longer the file that the sinks have."""
+        """Remove the file from the source, unless it has changed since it was listed. Say whether it was removed."""
         if not self._is_unchanged(file):
             return False
         self.listing.base.files.remove(file.info.path)
         return True
 
-    def _take(self, file: FoundFile) -> Path:
+    def _snapshot(self, file: FoundFile) -> Path:
         system = self.listing.base.files
         try:
             local = system.fetch(file.info.path, self._scratch)

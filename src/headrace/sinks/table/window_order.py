@@ -77,6 +77,12 @@ def store_keys(target: TargetState, rows: Rows) -> tuple[str, list[list[Any]]]:
     return folder, []
 
 
+def stored_windows(folder: Location) -> set[Period]:
+    """Return the windows that have files in a load's folder of keys."""
+    names = (info.path.rpartition("/")[2].split("_") for info in folder.files.walk(folder.path))
+    return {(float(name[0]), float(name[1])) for name in names if len(name) == 3}
+
+
 def later_window_error(target: TargetState) -> DataError:
     step, values = target.load.step, target.load.context.values
     start, end = (edge.isoformat(timespec="seconds") for edge in (values.start, values.end))
@@ -115,8 +121,7 @@ def _positions_in_windows(target: TargetState, keys: Rows, period: Period) -> Se
     if not last or not last.keys_folder:
         return None
     with _lake_folder(target, last.keys_folder) as folder:
-        names = (info.path.rpartition("/")[2].split("_") for info in folder.files.walk(folder.path))
-        stored = {(float(name[0]), float(name[1])) for name in names if len(name) == 3}
+        stored = stored_windows(folder)
         receipts = target.window_receipts(one for one in stored if one[0] < period[1] and one[1] > period[0])
         known = merged(window for window, receipt in receipts.items() if receipt.keys)
         loaded = merged((max(start, period[0]), min(end, period[1])) for start, end in last.periods)
