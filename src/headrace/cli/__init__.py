@@ -22,6 +22,7 @@ _COMMANDS = (
     "query",
     "runs",
     "rejects",
+    "state",
     "dashboard",
     "doctor",
     "up",
