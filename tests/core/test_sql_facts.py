@@ -82,6 +82,10 @@ def test_no_name_hides_or_invents_a_table(query, tables):
     assert SqlFacts(query).tables == tuple(tables.split())
 
 
+def test_a_query_too_deep_for_a_tree_is_taken_to_be_volatile():
+    assert SqlFacts(f"select {'+'.join('x' * 900)}, random() from a").volatile
+
+
 def test_a_column_named_sample_is_appended_by_file(project):
     p = Pipeline("job")
     p.file("rows", "in/*.csv")

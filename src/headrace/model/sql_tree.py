@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -18,11 +19,12 @@ _ENDS_PIVOT_COLUMNS = {"using", "group", "order", "limit", ")", ";"}
 
 @lru_cache(maxsize=256)
 def syntax_tree(sql: str) -> Node | None:
-    """Return the tree of one query, or None if DuckDB cannot parse the text as one."""
+    """Return the tree of one query, or None if the text cannot be parsed as one."""
     import duckdb
 
     text = without_run_values(sql)
-    with duckdb.connect(config={"threads": 1}) as db:
+    # DuckDB allows expressions that are nested deeper than Python's JSON parser can read.
+    with duckdb.connect(config={"threads": 1}) as db, suppress(RecursionError):
         for query in (text, _with_static_pivots(text)):
             [(serialised,)] = db.execute(f"select json_serialize_sql({standard_literal(query)})").fetchall()
             if len(statements := json.loads(serialised).get("statements", [])) == 1:
