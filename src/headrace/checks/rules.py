@@ -61,8 +61,8 @@ def evaluate_rules(
     if isinstance(step, ReadableStep) and not _has_problems(rows):
         return RuleResults(counts)
     by_name = {name.lower(): found for name, found in inputs.items()}
-    rules = [_spelled(rule, step, rows, by_name) for rule in bound_rules(step, context)]
-    if not (rules := [rule for rule in rules if engine or not _plainly_holds(rule, rows)]):
+    rules = [_resolved(rule, step, rows, by_name) for rule in bound_rules(step, context)]
+    if not (rules := [rule for rule in rules if engine or not _passes_without_sql(rule, rows)]):
         return RuleResults(counts)
 
     from headrace.stores.duckdb.session import Session
@@ -107,7 +107,7 @@ def check_conditions(step: CheckStep, context: Context) -> None:
                     session.db.extract_statements(f"SELECT ({rule.condition})")
 
 
-def _spelled(rule: Rule, step: CheckStep, rows: Rows, inputs: Mapping[str, Rows]) -> Rule:
+def _resolved(rule: Rule, step: CheckStep, rows: Rows, inputs: Mapping[str, Rows]) -> Rule:
     where = f"{step.label}, {rule.name}"
     rule = rule._replace(columns=tuple(resolve_names(rule.columns, rows.names, where)))
     if not rule.other or not (theirs := inputs[rule.other.lower()].names):
@@ -120,7 +120,7 @@ def _has_problems(rows: Rows) -> bool:
     return any(batch.column(0).null_count < len(batch) for batch in batches)
 
 
-def _plainly_holds(rule: Rule, rows: Rows) -> bool:
+def _passes_without_sql(rule: Rule, rows: Rows) -> bool:
     if rule.kind not in ("not_null", "unique"):
         return False
     first = rows.select(rule.columns[:1])

@@ -64,17 +64,17 @@ class WebFile(FileSystem):
         return self._info
 
     def walk(self, folder: str, depth: int | None = None) -> Iterator[FileInfo]:
-        raise self._unable("listed")
+        raise self._unsupported("listed")
 
     def fetch(self, path: str, scratch: Path) -> Path:
         downloaded, self._downloaded = self._downloaded, None
         return Path(shutil.move(downloaded, new_file(scratch))) if downloaded else self._download(scratch)
 
     def put(self, local: Path, path: str) -> None:
-        raise self._unable("written")
+        raise self._unsupported("written")
 
     def remove(self, path: str) -> None:
-        raise self._unable("removed")
+        raise self._unsupported("removed")
 
     def close(self) -> None:
         self._client.close()
@@ -110,7 +110,7 @@ class WebFile(FileSystem):
         self._client.request("GET", self._target, save, headers=_AS_STORED, allow=_MISSING)
         return local
 
-    def _unable(self, verb: str) -> PipelineError:
+    def _unsupported(self, verb: str) -> PipelineError:
         return PipelineError(
             f"{shown_url(self._target)}: a web address cannot be {verb}.",
             "Use a path, or a lake, s3, gs, sftp or ftp URL.",

@@ -53,7 +53,7 @@ def connect(client: Any, connection: Connection, timeout: float) -> None:
     client.get_transport().set_keepalive(_KEEPALIVE_SECONDS)
 
 
-class _RefuseStrangers(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
+class _RejectUnknownHosts(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
     def missing_host_key(self, client: Any, hostname: str, key: Any) -> None:
         raise AccessError(
             f"{hostname}: its host key, {key.fingerprint}, is not known.",
@@ -63,7 +63,7 @@ class _RefuseStrangers(paramiko.MissingHostKeyPolicy):  # type: ignore[misc]
 
 
 def _trust(client: Any, connection: Connection) -> None:
-    client.set_missing_host_key_policy(_RefuseStrangers())
+    client.set_missing_host_key_policy(_RejectUnknownHosts())
     known_hosts = connection.extra.get("known_hosts") or "~/.ssh/known_hosts"
     if connection.extra.get("host_key"):
         port = connection.port or PORT

@@ -127,7 +127,7 @@ class Gatherer:
                 self._add(name, pa.null())
             name, column = self._columns[name.lower()]
             if PROBLEM in self._origin and name.lower() in self._declared:
-                arrays[name] = self._take_what_fits(name, values, places, failures)
+                arrays[name] = self._cast_or_null(name, values, places, failures)
             else:
                 arrays[name] = column.take(values, partial(_cell, places, name))
         for part, name in enumerate((PROBLEM, TEXT) if failures else ()):
@@ -148,7 +148,7 @@ class Gatherer:
             self._partitions.note(batch, zip((span.file for span in places.spans), counts, strict=True))
         return batch
 
-    def _take_what_fits(
+    def _cast_or_null(
         self, name: str, values: Any, places: Places, failures: dict[int, list[tuple[str, str]]]
     ) -> pa.Array:
         """Cast values to their declared type.

@@ -56,7 +56,7 @@ def mostly_figures(texts: pa.Array) -> bool:
     return bool(2 * matches(sample, _FIGURE).true_count > len(sample))
 
 
-def first_stray(texts: pa.Array) -> int | None:
+def first_outlier(texts: pa.Array) -> int | None:
     """Return the first value that is no number or date. Leading zeros and plus signs are meant as text."""
     return first_true(pc.invert(matches(texts, f"{_FIGURE}|[-+]?[0-9][0-9.]*")))
 

@@ -11,7 +11,7 @@ from headrace.formats.declared import parse_declared
 from headrace.formats.locale_formats import (
     explain,
     first_in_locale_format,
-    first_stray,
+    first_outlier,
     has_locale_format,
     mostly_figures,
 )
@@ -125,13 +125,13 @@ class TextColumn:
                     f"{where(index)}: {problem}.", f"{fix}, or declare the column as VARCHAR in columns=."
                 )
         elif self.type != pa.string() and not self._only_times:
-            self._mention_stray(texts, where)
+            self._warn_of_outlier(texts, where)
 
-    def _mention_stray(self, texts: pa.Array, where: Where) -> None:
+    def _warn_of_outlier(self, texts: pa.Array, where: Where) -> None:
         # Most columns of words end at the first test, which spares a small run a large pattern.
         if is_.is_null(self.type) and not (_has_figure_among_first(texts) and mostly_figures(texts)):
             return
-        index = first_stray(texts)
+        index = first_outlier(texts)
         if index is not None:
             log.warning(
                 "%s: %s makes the column text. If it stands for a missing value, list it in null_values=.",

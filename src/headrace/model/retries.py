@@ -30,7 +30,7 @@ def with_retries(
         except SkipStep:
             raise
         except Exception as raised:
-            error = raised if isinstance(raised, HeadraceError) else _unforeseen(raised, label)
+            error = raised if isinstance(raised, HeadraceError) else _as_step_error(raised, label)
         if isinstance(error, TransientError) and pauses:
             pause = pauses.pop(0)
         elif error.retryable and retries:
@@ -43,7 +43,7 @@ def with_retries(
             raise error from None
 
 
-def _unforeseen(error: Exception, label: str) -> StepError:
+def _as_step_error(error: Exception, label: str) -> StepError:
     log.debug("%s", "".join(traceback.format_exception(error)))
     if isinstance(error, OSError | MemoryError):
         return StepError(f"{label}: {error or 'out of memory'}.", "Check the disk, the memory and the path.")

@@ -67,11 +67,11 @@ def _merge(columns: dict[str, pa.Field], field: pa.Field, where: str) -> pa.Fiel
             f'{where}, column "{name}": it holds both {type_name(so_far)} and {type_name(type_)} values.',
             _MIXED_FIX,
         )
-    columns[name.lower()] = pa.field(name, common, metadata=_kept_notes(first))
+    columns[name.lower()] = pa.field(name, common, metadata=_kept_metadata(first))
     return pa.field(name, type_)
 
 
-def _kept_notes(field: pa.Field) -> dict[bytes, bytes] | None:
+def _kept_metadata(field: pa.Field) -> dict[bytes, bytes] | None:
     """Return the field metadata to keep.
 
     A source may note its values' native type, so that a target of its kind can restore them.

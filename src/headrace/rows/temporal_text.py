@@ -37,20 +37,20 @@ def _day(type_: pa.DataType) -> int:
     return 1 if is_.is_date(type_) else _TICKS_A_DAY[type_.unit]
 
 
-def _is_endless(tick: int, type_: pa.DataType) -> bool:
+def _is_infinite(tick: int, type_: pa.DataType) -> bool:
     return bool(abs(tick) >= 2 ** (type_.bit_width - 1) - 1)
 
 
 def _is_usual(tick: int, type_: pa.DataType) -> bool:
     if is_.is_time(type_):
         return tick != _day(type_)
-    return abs(tick) < _SURELY_SPELLED_DAYS * _day(type_) and not _is_endless(tick, type_)
+    return abs(tick) < _SURELY_SPELLED_DAYS * _day(type_) and not _is_infinite(tick, type_)
 
 
 def _unusual(tick: int, type_: pa.DataType) -> str:
     if is_.is_time(type_):
         return "24:00:00"
-    if _is_endless(tick, type_):
+    if _is_infinite(tick, type_):
         return "infinity" if tick > 0 else "-infinity"
     cycles, rest = divmod(tick, _DAYS_IN_400_YEARS * _day(type_))  # The calendar repeats itself.
     text: str = _cast(pa.array([rest], type_))[0].as_py()

@@ -68,14 +68,14 @@ def install_requirements(home: AirflowHome) -> None:
     if tried.returncode:
         raise PipelineError(
             f"requirements.txt cannot be installed beside Airflow {airflow_version()} and Headrace, "
-            f"so nothing was changed.\n{_without_chatter(tried.stdout)}\n",
+            f"so nothing was changed.\n{_without_log_noise(tried.stdout)}\n",
             "Loosen or remove the requirement that is named above.",
         )
     if "Would make no changes" not in tried.stdout:
         log.info("Installing requirements.txt into %s", sys.prefix)
         if (done := _run(install, home)).returncode:
             raise StepError(
-                f"requirements.txt was not installed.\n{_without_chatter(done.stdout)}\n", "Try again."
+                f"requirements.txt was not installed.\n{_without_log_noise(done.stdout)}\n", "Try again."
             )
 
 
@@ -95,7 +95,7 @@ def last_lines(output: str) -> str:
     return "\n".join(f"  {line[:300]}" for line in output.strip().splitlines()[-12:])
 
 
-def _without_chatter(output: str) -> str:
+def _without_log_noise(output: str) -> str:
     return "\n".join(line for line in output.strip().splitlines() if not line.startswith("Using Python"))
 
 
