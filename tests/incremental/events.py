@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 from headrace import Pipeline
@@ -51,6 +53,13 @@ def daily(**options):
 
 def totals(project):
     return [total for (total,) in project.sql("select total from daily order by day")]
+
+
+def flip_a_value(file, column="amount"):
+    """Change a column's values in a Parquet file, which stays valid."""
+    table = pq.read_table(file)
+    changed = table.set_column(table.schema.get_field_index(column), column, pc.add(table[column], 2))
+    pq.write_table(changed, file, use_dictionary=False)
 
 
 def lake_files(project):

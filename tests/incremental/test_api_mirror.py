@@ -1,5 +1,6 @@
 """APIs with a cursor, and children that are asked for only when their parent changes."""
 
+import shutil
 import time
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import pytest
 from headrace import DataError, Pipeline
 from headrace.sources.mirror import api_update
 from tests.api.web import serve
-from tests.incremental.events import hour, lake_files
+from tests.incremental.events import flip_a_value, hour, lake_files
 
 
 class Tracker:
@@ -117,6 +118,63 @@ def test_full_finds_deleted_records_and_retention_applies(project, tracker):
     assert project.rows("total") == [(20, 20)]
     tracker.pipeline(deletes="follow").run()
     assert project.rows("total") == [(15, 15)]
+
+
+@pytest.mark.parametrize("lose_lake", [False, True])
+def test_losing_most_records_stops_the_run(project, tracker, lose_lake):
+    tracker.pipeline().run()
+    for number in range(1, 12):
+        del tracker.issues[number]
+    if lose_lake:
+        shutil.rmtree(project.lake)
+    with pytest.raises(DataError, match="no longer has 11 of its 20 rows"):
+        tracker.pipeline().run(full=True)
+    if not lose_lake:
+        tracker.pipeline(deletes="keep").run()
+    assert project.rows("total") == [(20, 20)]
+
+
+def test_a_damaged_file_has_everything_read_again(project, tracker):
+    tracker.pipeline().run()
+    flip_a_value(next(project.lake.rglob("*.parquet")), "points")
+    tracker.set(20, 30)
+    tracker.pipeline().run()
+    assert project.rows("total") == [(21, 21)]
+
+
+def test_a_moved_mirror_goes_on_under_its_new_name(project, tracker):
+    def run(pipeline, name, **options):
+        tracker.web.asked.clear()
+        p = Pipeline(pipeline)
+        p.api(
+            name,
+            f"{tracker.web.url}/issues",
+            params={"since": "$cursor"},
+            cursor="updated",
+            key="id",
+            **options,
+        )
+        p.load(name, table=name, mode="replace")
+        p.run()
+
+    run("job", "issues", deletes="keep")
+    del tracker.issues[5]
+    run("job", "issues", deletes="keep", verify="always")
+    mirrors = project.lake / "_headrace/mirrors"
+    (mirrors / "job/issues").rename(mirrors / "job/tickets")
+    (mirrors / "job").rename(mirrors / "work")
+    run("work", "tickets", deletes="keep")
+    assert ["since" in asked.query for asked in tracker.web.asked] == [True]
+    assert len(project.rows("tickets")) == 20
+
+
+def test_a_verification_by_a_fast_clock_does_not_put_off_the_next(project, tracker, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(api_update, "time", SimpleNamespace(time=lambda: time.time() + 23 * 3600))
+        tracker.pipeline().run()
+    del tracker.issues[5]
+    tracker.pipeline().run()
+    assert project.rows("total") == [(19, 19)]
 
 
 def test_once_a_day_deleted_and_late_records_are_found(project, tracker, monkeypatch):

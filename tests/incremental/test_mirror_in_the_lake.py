@@ -1,4 +1,4 @@
-"""The mirror's files: versions, tidying, tasks, and runs that overlap or die."""
+"""The mirror's files: versions, garbage collection, tasks, and runs that overlap or die."""
 
 import json
 import shutil
@@ -7,10 +7,22 @@ import signal
 import pytest
 
 from headrace import DataError, Pipeline, PipelineError
+from headrace.filesystems.locate import lake
 from headrace.filesystems.s3 import S3Files
+from headrace.runtime.context import project_context
 from headrace.sources.mirror.folder import MirrorFolder
+from headrace.sources.mirror.versions import needed_files, version_of
 from tests.core.test_tasks import run_tasks
-from tests.incremental.events import daily, hour, insert, lake_files, make_events, sources, totals
+from tests.incremental.events import (
+    daily,
+    flip_a_value,
+    hour,
+    insert,
+    lake_files,
+    make_events,
+    sources,
+    totals,
+)
 from tests.project import counts
 
 FILE = """
@@ -79,6 +91,30 @@ def test_tasks_share_the_mirror_and_a_slow_run_keeps_its_version(project, events
     assert len(list(project.lake.rglob("*.json"))) == 2
 
 
+def test_the_needed_files_are_those_of_the_last_two_versions_and_of_those_in_use(
+    project, events, monkeypatch
+):
+    monkeypatch.setattr(MirrorFolder, "collect_garbage", lambda *_: None)
+    for number in range(4):
+        insert(events, [(100 + number, hour(30), 5)])
+        daily().run()
+    folder = project.lake / "_headrace/mirrors/job/events"
+    manifests = sorted(folder.glob("*.json"))
+
+    def files(*numbers):
+        named = (name for n in numbers for name in json.loads(manifests[n].read_text())["file_checksums"])
+        return {*named, *(manifests[n].name for n in numbers)}
+
+    def needed(*in_use):
+        with project_context() as context:
+            return needed_files(lake(context) / "_headrace/mirrors/job/events", in_use, context)
+
+    assert needed() == files(2, 3)
+    assert needed(f"{version_of(manifests[0].name)}-derived") == files(0, 2, 3)
+    manifests[3].write_text("")
+    assert needed() == {file.name for file in folder.iterdir()}
+
+
 def test_a_task_whose_mirror_is_lost_says_so(project, events):
     run_tasks(daily(), "1", ["events"])
     shutil.rmtree(project.lake / "_headrace/mirrors")
@@ -86,21 +122,20 @@ def test_a_task_whose_mirror_is_lost_says_so(project, events):
         run_tasks(daily(), "1", ["daily"])
 
 
-@pytest.mark.parametrize("moment", ["commit", "shown"])
+@pytest.mark.parametrize("moment", ["commit", "visible_rows"])
 def test_a_run_that_others_overtake(project, events, monkeypatch, moment):
     daily().run()
     insert(events, [(100, hour(60), 5)])
     real = getattr(MirrorFolder, moment)
 
-    def overtaken(self, manifest, **options):
-        if not options:
-            monkeypatch.setattr(MirrorFolder, moment, real)
-            other = Pipeline("job")
-            other.table("events", "source", "events", cursor="made")
-            for number in range(3):
-                insert(events, [(101 + number, hour(30), 5)])
-                other.run()
-        return real(self, manifest, **options)
+    def overtaken(self, manifest):
+        monkeypatch.setattr(MirrorFolder, moment, real)
+        other = Pipeline("job")
+        other.table("events", "source", "events", cursor="made")
+        for number in range(3):
+            insert(events, [(101 + number, hour(30), 5)])
+            other.run()
+        return real(self, manifest)
 
     monkeypatch.setattr(MirrorFolder, moment, overtaken)
     daily().run()
@@ -146,7 +181,7 @@ def test_a_mirror_in_a_bucket_is_downloaded_only_where_its_copy_is_lost(project,
     cut, *copies = sorted(
         (project.path / ".headrace/cache").rglob("*.parquet"), key=lambda f: -f.stat().st_size
     )
-    cut.write_bytes(cut.read_bytes()[:10])
+    flip_a_value(cut)
     for number in range(2):
         insert(events, [(100 + number, hour(30), 5)])
         daily().run()
@@ -155,14 +190,11 @@ def test_a_mirror_in_a_bucket_is_downloaded_only_where_its_copy_is_lost(project,
     assert len(list(cut.parent.iterdir())) == len(copies) + 1
 
 
-def test_a_newer_or_damaged_manifest_is_refused(project, events):
+def test_a_newer_manifest_is_refused(project, events):
     daily().run()
     [manifest] = project.lake.rglob("*.json")
-    manifest.write_text(json.dumps({"format": 2}))
+    manifest.write_text(json.dumps({"format": 3}))
     with pytest.raises(PipelineError, match="Upgrade Headrace"):
-        daily().run()
-    manifest.write_text("{")
-    with pytest.raises(PipelineError, match="is damaged"):
         daily().run()
 
 

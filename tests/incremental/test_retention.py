@@ -47,17 +47,15 @@ def test_restoring_the_rows_ends_the_stop(project, events):
     assert totals(project) == [24, 24, 23, 24]
 
 
-@either
 @pytest.mark.parametrize("lose_lake", [False, True])
-def test_ordinary_deletes_and_moved_rows_never_stop_it(project, events, lose_lake):
-    changes = [
+@either
+def test_ordinary_deletes_and_updates_never_stop_it(project, events, lose_lake):
+    for change in (
         "delete from events where id < 2",
-        "update events set made = made + interval 9 day where id < 30",
-        "delete from events where id between 60 and 85",
-        "update events set made = made + interval 30 day, amount = 2",
-    ]
-    for change in changes + (
-        [] if lose_lake else ["delete from events where id between 30 and 33 or id % 3 = 0"]
+        "update events set amount = 2",
+        "delete from events where id between 40 and 86",  # Exactly half.
+        "update events set made = made + interval 30 day where id > 10",
+        "delete from events where id > 2 and id % 3 = 0",
     ):
         events.sql(change)
         if lose_lake:
@@ -66,14 +64,113 @@ def test_ordinary_deletes_and_moved_rows_never_stop_it(project, events, lose_lak
         assert [(sum(totals(project)),)] == events.sql("select sum(amount) from events")
 
 
-@pytest.mark.parametrize("others", [0, 5])
-def test_a_purge_of_one_row_a_run_is_noticed(events, others):
-    with pytest.raises(DataError, match=STOPPED):
+@pytest.mark.parametrize("lose_lake", [False, True])
+def test_rows_whose_cursor_moved_are_known_by_their_key(project, events, lose_lake):
+    for change in (
+        "delete from events where id < 2",
+        "update events set made = made + interval 30 day, amount = 2",
+        "delete from events where id = 2",
+    ):
+        events.sql(change)
+        if lose_lake:
+            shutil.rmtree(project.lake)
+        daily().run()
+    assert sum(totals(project)) == 186
+
+
+@pytest.mark.parametrize("events", [False], indirect=True)
+def test_without_a_key_moved_rows_stop_it_until_one_is_named(project, events):
+    events.sql("update events set made = made + interval 9 day, amount = 2 where id < 24")
+    with pytest.raises(DataError, match="without key="):
+        daily().run()
+    daily(key="id").run()
+    assert totals(project) == [24, 24, 24, 48]
+
+
+def test_the_key_of_a_load_that_copies_the_source_serves_too(project, source):
+    make_events(source, keyed=False)
+    p = Pipeline("job")
+    p.table("events", "source", "events", cursor="made")
+    p.load("events", mode="replace", key="ID")
+    p.run()
+    source.sql("update events set made = made + interval 9 day, amount = 2")
+    p.run()
+    assert project.sql("select sum(amount) from events") == [(192,)]
+
+
+@pytest.mark.parametrize(("others", "lose_lake"), [(0, False), (5, False), (0, True)])
+def test_a_purge_of_one_row_a_run_is_noticed(project, events, others, lose_lake):
+    with pytest.raises(DataError, match="no longer has its rows from made 2025-03-01 02:00:00"):
         for number in range(3):
             first = 50 + 10 * number
             events.sql(f"delete from events where id = {number} or (id >= {first} and id < {first + others})")
+            if lose_lake:
+                shutil.rmtree(project.lake)
             daily().run()
     assert number == 2
+
+
+def test_a_purge_is_noticed_though_one_of_the_oldest_rows_only_moved(events):
+    events.sql("update events set made = made + interval 9 day where id = 1")
+    events.sql("delete from events where id < 24 and id <> 1")
+    with pytest.raises(DataError, match=STOPPED):
+        daily().run()
+
+
+@either
+@pytest.mark.parametrize("ending", ["keep", "follow", "restore", "lost lake"])
+def test_losing_most_rows_stops_the_run_though_the_oldest_survives(project, events, ending):
+    events.sql("create table saved as from events where id between 1 and 49")
+    events.sql("delete from events where id between 1 and 49")
+    if ending == "lost lake":
+        shutil.rmtree(project.lake)
+    for _ in ("the loss", "the source has grown again"):
+        with pytest.raises(DataError, match="no longer has 49 of its 96 rows"):
+            daily().run()
+        events.sql(
+            "insert into events select max(id) + 1 + i, '2025-03-04', 0 from events, range(60) r(i) group by i"
+        )
+    assert totals(project) == [24] * 4
+    if ending == "lost lake":
+        with pytest.raises(DataError, match="The lake has lost its copy"):
+            daily(deletes="keep").run()
+        return
+    if ending == "restore":
+        events.sql("insert into events from saved")
+    daily(deletes=None if ending == "restore" else ending).run()
+    assert totals(project) == ([1, 22, 24] if ending == "follow" else [24] * 4)
+
+
+def test_a_filter_that_was_never_loaded_does_not_hide_a_loss(events):
+    filtered = Pipeline("job")
+    filtered.table("events", "source", "events", cursor="made", where="id > 5")
+    filtered.run()
+    events.sql("delete from events where id > 10")
+    with pytest.raises(DataError, match="85 of its 96 rows"):
+        daily().run()
+
+
+def test_new_rows_do_not_hide_the_loss_of_most_keys(events):
+    events.sql("update events set id = id + 1000 where id > 0")
+    with pytest.raises(DataError, match="95 of its 96 rows"):
+        daily().run()
+
+
+def test_two_rows_of_a_small_table_are_an_ordinary_delete(project, source):
+    make_events(source, 3)
+    daily().run()
+    source.sql("delete from events where id > 0")
+    daily().run()
+    assert totals(project) == [1]
+
+
+def test_keep_saves_what_went_in_every_run_since_the_stop(project, events):
+    for last in (10, 11, 30):
+        events.sql(f"delete from events where id <= {last}")
+        with pytest.raises(DataError, match="no longer has"):
+            daily().run()
+    daily(deletes="keep").run()
+    assert totals(project) == [24] * 4
 
 
 def test_losing_the_lake_too_does_not_hide_it(project, events):
@@ -136,7 +233,7 @@ def test_with_keep_losing_the_mirror_stops_the_run(project, events, lost):
     for file in project.lake.rglob("*.*" if lost == "the lake" else "*.parquet"):
         file.unlink()
     for _ in range(2):
-        with pytest.raises(DataError, match="Restore it"):
+        with pytest.raises(DataError, match="[Rr]estore it"):
             daily(deletes="keep").run()
     assert totals(project) == [24] * 4
     daily(deletes="follow").run()

@@ -22,7 +22,7 @@ QUERIES = {
     "ranked": "select id, sum(amount) over (order by made, id rows {n} preceding) as running from events",
     "joined": "select a.id, count(b.id) from events a left join events b on a.amount = b.amount + {n} group by all",
 }
-RUNS = int(os.environ.get("HEADRACE_TEST_RUNS", 10))
+RUNS = int(os.environ.get("HEADRACE_TEST_RUNS", 12))
 """Raise it for a longer search."""
 
 pytestmark = pytest.mark.usefixtures("shared_session")
@@ -117,6 +117,14 @@ class World:
         ):
             self.random.choice(files).unlink()
 
+    def damage_a_file(self):
+        if files := sorted(
+            self.project.lake.rglob("0*.*"), key=lambda file: (file.name[:10], file.stat().st_size)
+        ):
+            content = bytearray((file := self.random.choice(files)).read_bytes())
+            content[self.random.randrange(len(content) - 20)] ^= 1  # A manifest ends with its format.
+            file.write_bytes(content)
+
     def kill(self):
         """A run dies at one of its writes, to the lake or to the target."""
         self.late_rows()
@@ -189,7 +197,14 @@ class World:
             self.update_in_place,
         ]
         changes += [self.delete, self.swap]
-        upsets = [self.new_column, self.edit_sql, self.lose_lake, self.lose_a_file, self.kill]
+        upsets = [
+            self.new_column,
+            self.edit_sql,
+            self.lose_lake,
+            self.lose_a_file,
+            self.damage_a_file,
+            self.kill,
+        ]
         self.random.shuffle(upsets)
         self.check()
         for run in range(runs):

@@ -260,6 +260,28 @@ def test_the_loss_of_a_tables_oldest_rows_is_noticed(old):
     assert old.changes() == {}
 
 
+def test_a_mirrors_files_are_checked_once_and_then_have_checksums(old):
+    def damage(name, edit):
+        file = old.project.lake / "_headrace/mirrors/tables/orders" / name
+        file.write_bytes(edit(file.read_bytes()))
+        old.project.sql("drop table orders")
+        old.run("tables")
+        assert old.changes() == {}
+
+    damage("0000000002-e8b11a3ec282e1a5.parquet", lambda _: b"")
+    other = old.project.lake / "_headrace/mirrors/tables/orders/0000000002-8a43541826fc4d18.parquet"
+    damage("0000000002-9ef56761594e163b.parquet", lambda _: other.read_bytes())
+
+
+def test_a_renamed_apis_mirror_is_not_read_again(old):
+    dags, mirrors = old.project.path / "dags/mirrors.py", old.project.lake / "_headrace/mirrors"
+    dags.write_text(dags.read_text().replace('Pipeline("api")', 'Pipeline("desk", renamed_from="api")'))
+    (mirrors / "api").rename(mirrors / "desk")
+    old.run("desk")
+    assert old.changes() == {}
+    assert {request.target for request in old.requests} == {"http://shop.invalid/tickets?since=49"}
+
+
 def test_an_api_is_asked_only_for_its_changes(old):
     tickets = json.loads((old.project.path / "site/tickets.json").read_text())
     old.project.write("site/tickets.json", json.dumps([*tickets, {"id": 6, "changed": 60}]))

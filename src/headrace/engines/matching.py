@@ -12,27 +12,31 @@ from headrace.rows.types import INTERVAL, JSON, common_type, has_leaf
 from headrace.stores.duckdb.session import Session
 
 Positions = Sequence[int]
-"""In order."""
+"""Row numbers, in ascending order."""
 
 
 def matched(
     rows: Rows, others: Rows, columns: Sequence[str], context: Context, once: bool = False
 ) -> Positions:
-    """Where `rows` equal one of `others` in these columns. With `once`, each of `others` is used up by its match."""
+    """Return the positions of the `rows` that equal one of `others` in `columns`.
+
+    With `once`, each of `others` matches at most one row.
+    """
     if not rows.count or not others.count or not columns:
         return ()
     names = [f"c{index}" for index in range(len(columns))]
     listed = ", ".join(names)
     query = f"select at_ from a semi join b on {_same(names)}"
     if once:
-        turn = f"row_number() over (partition by {listed} order by at_) as turn"
-        candidates = f"select *, {turn} from a semi join b on {_same(names)}"
-        query = f"select at_ from ({candidates}) a semi join (select *, {turn} from b) b on {_same([*names, 'turn'])}"
-    return picked(query, context, a=rows.select(columns), b=others.select(columns))
+        occurrence = f"row_number() over (partition by {listed} order by at_) as occurrence"
+        candidates = f"select *, {occurrence} from a semi join b on {_same(names)}"
+        same = _same([*names, "occurrence"])
+        query = f"select at_ from ({candidates}) a semi join (select *, {occurrence} from b) b on {same}"
+    return query_positions(query, context, a=rows.select(columns), b=others.select(columns))
 
 
-def picked(query: str, context: Context, **sides: Rows) -> Positions:
-    """The query selects `at_`, a row's position. It sees each side's columns as c0, c1 and so on."""
+def query_positions(query: str, context: Context, **sides: Rows) -> Positions:
+    """Run a query that selects `at_`, a row's position. It sees each side's columns as c0, c1 and so on."""
     # Types that differ are compared as text, which any two have in common.
     as_text = [
         len(set(map(str, types))) > 1 or has_leaf(types[0], lambda leaf: leaf in (JSON, pa.null(), INTERVAL))
@@ -69,8 +73,8 @@ def _numbered(rows: Rows, names: list[str]) -> Rows:
     return Rows(schema, rows.count, read)
 
 
-def joined(schema: pa.Schema, pieces: Sequence[Rows], where: str) -> Rows:
-    """One after the other, in one schema."""
+def concatenated(schema: pa.Schema, pieces: Sequence[Rows], where: str) -> Rows:
+    """Return the rows of `pieces` one after the other, in one schema."""
     fix = "Give the column a type that holds its old and its new values."
     filled = [conform(piece, schema, where, fix) for piece in pieces if piece.count]
     files = (
@@ -84,17 +88,17 @@ def joined(schema: pa.Schema, pieces: Sequence[Rows], where: str) -> Rows:
     )
 
 
-def fitted(rows: Rows, schema: pa.Schema) -> Rows | None:
-    """The rows in the mirror's schema, if that is what reading all of the source would give them."""
+def try_conform(rows: Rows, schema: pa.Schema) -> Rows | None:
+    """Return the rows in `schema`, or None if a read of the whole source would give them another one."""
     for field in rows.schema:
         if field.name not in schema.names:
             return None
-        held = schema.field(field.name).type
-        # What is read as JSON is spelled by the source, and not as we would convert it.
-        converts = common_type(held, field.type) == held and not has_leaf(held, JSON.equals)
+        stored = schema.field(field.name).type
+        # What is read as JSON is formatted by the source, and not as we would convert it.
+        converts = common_type(stored, field.type) == stored and not has_leaf(stored, JSON.equals)
         # JavaScript writes 12.0 as 12. The values are checked below.
-        converts |= pa.types.is_integer(field.type) and pa.types.is_decimal(held)
-        if not (converts or field.type in (held, pa.null())):
+        converts |= pa.types.is_integer(field.type) and pa.types.is_decimal(stored)
+        if not (converts or field.type in (stored, pa.null())):
             return None
     conformed = conform(rows, schema, "", "")
     try:

@@ -26,6 +26,8 @@ class Inventory:
     """Holds the source's position, which it reads back from the receipt in its next run."""
     changes_since: str = ""
     """If set, says that the rows are only those that changed since the note with this version."""
+    loss: str = ""
+    """If set, says what an error calls the lost parts, in place of their names."""
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,9 @@ class Fingerprint:
 
     def retention_error(self, recorded: RecordedInventories, where: str, target: str) -> DataError:
         source, parts = next(iter(self.lost_since(recorded).items()))
+        lost = self.inventories[source].loss or listed(parts)
         return DataError(
-            f'{where}: "{source}" no longer has {listed(parts)}, and {target} stands to lose or change rows for it.',
+            f'{where}: "{source}" no longer has {lost}, and {target} stands to lose or change rows for it.',
             'If the source or the pipeline has a new name, give it renamed_from="<its old name>". The lake has lost '
             'its copy otherwise: restore it, or say deletes="follow" on the source to go on without.'
             if self.inventories[source].deletes == "keep"

@@ -104,6 +104,37 @@ def delivery_order(record: Record) -> tuple[int, float]:
     return record.get("sequence", 0), record.get("at", 0)
 
 
+def mirror_manifest(old: Record) -> Record:
+    """Migrate a mirror's manifest from format 1, in the lake or in a receipt. Any other is returned as a copy."""
+    new = dict(old)
+    if "oldest" not in old:
+        return new
+    oldest, rows = new.pop("oldest"), sum(part[1] for part in old["parts"])
+    baseline = mirror_baseline(oldest) | {"rows": rows, "key": old["key"]}
+    # 0.1 set aside only the oldest rows, and stopped until all of them were back.
+    before_loss = baseline | {"names": oldest["lost"], "oldest_lost": 2} if oldest["lost"] else None
+    parts = [*old["parts"], *old["deleted"], old["parents"] or [None]]
+    new["early_verifications"] = new.pop("prompted")
+    return new | {
+        "file_checksums": {part[0]: "" for part in parts if part[0]},
+        "kept_id": oldest["keeper"],
+        "baseline": baseline,
+        "before_loss": before_loss,
+    }
+
+
+def mirror_baseline(old: Record) -> Record:
+    """Migrate what a receipt from 0.1 records of a mirror's oldest rows. It has no count of all rows."""
+    if "witnesses" not in old:
+        return old
+    return {
+        "names": old["held"],
+        "oldest": old["witnesses"],
+        "oldest_lost": old["streak"],
+        "cursor_type": old["kind"],
+    }
+
+
 def _without_gaps(reached: float) -> list[list[float]]:
     """Return the periods of a sink that recorded only its newest window."""
     return merged([(0, reached)])

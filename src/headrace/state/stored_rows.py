@@ -2,8 +2,11 @@
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import pyarrow as pa
 
 from headrace.filesystems.checksums import content_digest
 from headrace.filesystems.documents import DamagedFileError
@@ -28,9 +31,15 @@ def store_rows(rows: Rows, folder: Location, context: Context, prefix: str = "")
     files = {}
     for local in paths:
         name = prefix + os.urandom(8).hex() + local.suffix
-        files[name] = content_digest(local)[0]
-        folder.files.put(local, (folder / name).path)
+        files[name] = store_file(local, folder / name)
     return StoredRows(files, rows.count, schema_text(rows.schema))
+
+
+def store_file(local: Path, file: Location) -> str:
+    """Copy a local file to the lake, and return its checksum."""
+    checksum = content_digest(local)[0]
+    file.files.put(local, file.path)
+    return checksum
 
 
 def open_rows(stored: StoredRows, folder: Location, context: Context) -> Rows:
@@ -50,9 +59,25 @@ def fetch_verified(file: Location, checksum: str, context: Context) -> Path:
             shutil.copyfile(local, own)
     except FileNotFoundError:
         raise DamagedFileError(f"{file.url} is gone from the lake.") from None
-    if checksum and content_digest(own)[0] != checksum:
+    if checksum and not has_checksum(own, checksum):
         raise DamagedFileError(f"{file.url} is damaged.")
     return own
+
+
+def has_checksum(local: Path, checksum: str) -> bool:
+    return content_digest(local)[0] == checksum
+
+
+def checksum_if_readable(local: Path, file: Location, schema: str, length: int) -> str:
+    """Return a checksum for a copy of a file that 0.1 stored without one. Raises DamagedFileError if it is invalid."""
+    found = 0
+    with suppress(pa.ArrowException, OSError, KeyError, ValueError):
+        for batch in read_persisted([local], schema_from_text(schema), length).batches():
+            batch.validate(full=True)
+            found += len(batch)
+        if found == length:
+            return content_digest(local)[0]
+    raise DamagedFileError(f"{file.url} is damaged.")
 
 
 def _is_whole_parquet(rows: Rows) -> bool:

@@ -1,4 +1,4 @@
-"""Sources with a cursor, whose rows are kept in the lake so that a run reads only what changed."""
+"""Keeps the rows of a source with a cursor in the lake, as a mirror, so that a run reads only what changed."""
 
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ def has_cursor(step: Step) -> bool:
 
 
 def follows_parent(step: Step, graph: Graph) -> bool:
-    """Whether it asks only for the children of parents that changed."""
+    """Say whether a step asks only for the children of parents that changed."""
     return isinstance(step, ApiStep) and any(has_cursor(graph.provider(name)) for name in step.reads())
 
 

@@ -14,12 +14,14 @@ from headrace.stores.range_checksums import RangeChecksum, RangeFilter
 
 _RECENT_SECONDS = 86_400
 # A table that gets late rows all day must not be scanned, and billed, at every run.
-_MOST_PROMPTED = 12
+_MOST_EARLY_VERIFICATIONS = 12
 # Past this, a query's conditions cost more than reading the ranges between them.
 _MOST_INTERVALS = 100
 
 
 class Comparison:
+    """Asks the source for its range checksums, and compares them with those in a manifest."""
+
     def __init__(self, source: TableSource, manifest: Manifest) -> None:
         assert source.checksums
         self.cursor = Cursor(
@@ -27,23 +29,30 @@ class Comparison:
         )
         self.bounds: list[Any] = [part.low for part in manifest.parts[2:]]
         value, recent, every = self.cursor.value, manifest.recent_from, verify_seconds(source)
-        self.is_whole = recent is None or not 0 <= time.time() - manifest.verified_at < every
+        now = time.time()
+        self.compares_all = recent is None or not is_within(manifest.verified_at, every, now)
         """Whether every range is compared, and not only the recent ones."""
-        prompted = [at for at in manifest.prompted if at > time.time() - _RECENT_SECONDS]
-        may_look = not self.is_whole and manifest.older_count is not None and len(prompted) < _MOST_PROMPTED
-        if may_look and source.checksums.count_before(value(recent)) != manifest.older_count:
-            self.is_whole, manifest = True, replace(manifest, prompted=[*prompted, time.time()])
+        early = [at for at in manifest.early_verifications if is_within(at, _RECENT_SECONDS, now)]
+        may_count = (
+            not self.compares_all
+            and manifest.older_count is not None
+            and len(early) < _MOST_EARLY_VERIFICATIONS
+        )
+        if may_count and source.checksums.count_before(value(recent)) != manifest.older_count:
+            self.compares_all, manifest = True, replace(manifest, early_verifications=[*early, now])
         self.manifest = (
-            replace(manifest, **verified_now(source, self.cursor, self.bounds)) if self.is_whole else manifest
+            replace(manifest, **verification_fields(source, self.cursor, self.bounds))
+            if self.compares_all
+            else manifest
         )
 
-        skipped = 0 if self.is_whole else self.bounds.index(recent)
-        ranges = None if self.is_whole else RangeFilter([(value(recent), None)], nulls=True)
-        counted = source.checksums.compute(list(map(value, self.bounds[skipped:])), ranges)
-        self.counted = {number and number + skipped: checksum for number, checksum in counted.items()}
-        compared = (0, *range(1 if self.is_whole else skipped + 2, len(manifest.parts)))
+        skipped = 0 if self.compares_all else self.bounds.index(recent)
+        ranges = None if self.compares_all else RangeFilter([(value(recent), None)], nulls=True)
+        checksums = source.checksums.compute(list(map(value, self.bounds[skipped:])), ranges)
+        self.checksums = {number and number + skipped: checksum for number, checksum in checksums.items()}
+        compared = (0, *range(1 if self.compares_all else skipped + 2, len(manifest.parts)))
         self.stale = {
-            n for n in compared if self.counted.get(n, RangeChecksum()) != manifest.parts[n].range_checksum
+            n for n in compared if self.checksums.get(n, RangeChecksum()) != manifest.parts[n].range_checksum
         }
         """The numbers of the ranges to read again."""
         if (recent := self.manifest.recent_from) is not None and recent not in self.bounds:
@@ -53,7 +62,7 @@ class Comparison:
         return bisect_right(self.bounds, position) + 1
 
     def ranges(self) -> RangeFilter:
-        """What to read. It may take in some ranges that do not differ, which then count as stale."""
+        """Return the filter for the stale ranges. It may include some between them, which then count as stale."""
         gaps = [(low, high) for low, high in pairwise(sorted(self.stale - {0})) if high - low > 1]
         for low, high in sorted(gaps, key=lambda gap: gap[0] - gap[1])[_MOST_INTERVALS:]:
             self.stale.update(range(low, high))
@@ -64,12 +73,17 @@ class Comparison:
         return RangeFilter([(edges[run[0]], edges[run[-1] + 1]) for run in runs], nulls=0 in self.stale)
 
 
+def is_within(moment: float, seconds: float, now: float) -> bool:
+    """Say whether `moment` is in the last `seconds`. One in the future came from a wrong clock, and does not count."""
+    return 0 <= now - moment < seconds
+
+
 def verify_seconds(source: TableSource) -> float:
     return source.step.verify_seconds(source.store.capabilities.billed_scans)
 
 
-def verified_now(source: TableSource, cursor: Cursor | None, bounds: list[Any]) -> dict[str, Any]:
-    """What will count as recent from now on. Asked before the rows are looked at, so that no change falls between."""
+def verification_fields(source: TableSource, cursor: Cursor | None, bounds: list[Any]) -> dict[str, Any]:
+    """Return the manifest's fields for a verification. Call it before reading, so that no change falls between."""
     if not cursor or not source.checksums or not verify_seconds(source):
         return {}
     now, recent = time.time(), next(iter(bounds[-2:]), None)

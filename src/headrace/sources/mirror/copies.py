@@ -1,23 +1,23 @@
-"""Copies on this machine of a mirror that is in a bucket, so that a run downloads only what it has not seen.
-
-A mirror's files never change and no name is used twice, so a copy of the right size is the file.
-"""
+"""Keeps local copies of a mirror that is in a bucket, so that a run downloads only the files that it has not seen."""
 
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from headrace.state.stored_rows import has_checksum
 
-class Copies:
-    """Each is a hard link, which outlasts another run's tidying. Whatever fails costs only a download."""
+
+class LocalCopies:
+    """Each copy is a hard link, which outlasts another run's garbage collection. A failure costs only a download."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def take(self, name: str, size: int, scratch: Path) -> Path | None:
+    def take(self, name: str, checksum: str, scratch: Path) -> Path | None:
+        """Return a link to the copy in `scratch`, if there is an intact one. A damaged copy is removed."""
         with suppress(OSError):
-            if (self._folder / name).stat().st_size == size:
-                (scratch / name).hardlink_to(self._folder / name)
+            (scratch / name).hardlink_to(self._folder / name)
+            if has_checksum(scratch / name, checksum):
                 return scratch / name
             (self._folder / name).unlink()
         return None

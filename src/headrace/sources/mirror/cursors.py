@@ -1,4 +1,4 @@
-"""A cursor's values as positions: whole numbers or texts, which sort as the values do and fit in JSON."""
+"""Converts a cursor's values to positions: integers or texts that sort as the values do and fit in JSON."""
 
 from datetime import UTC, date, datetime, timedelta
 from decimal import Context, Decimal
@@ -22,7 +22,7 @@ class Cursor:
     def __init__(self, name: str, type_: pa.DataType) -> None:
         self.name, self.type = name, type_
         self.ticks_a_day = 0
-        """0 unless it is a time."""
+        """0 unless the cursor is a date or a timestamp."""
         if is_.is_timestamp(type_) or is_.is_date(type_):
             self.ticks_a_day = _TICKS_A_SECOND[type_.unit] * _DAY if is_.is_timestamp(type_) else 1
 
@@ -37,7 +37,7 @@ class Cursor:
         return cls(name, type_)
 
     def sortable(self, array: pa.Array) -> pa.Array:
-        """An array whose scalars `position` takes."""
+        """Return the values as an array whose scalars `position` takes."""
         return (
             array.view(pa.int64() if is_.is_timestamp(self.type) else pa.int32())
             if self.ticks_a_day
@@ -49,7 +49,7 @@ class Cursor:
         return int(value.scaleb(self.type.scale, _EXACT)) if isinstance(value, Decimal) else value
 
     def bound_at(self, position: Any) -> Any:
-        """The position, or one just below it that a query can name. None if there is none, as for infinity."""
+        """Return the position, or one just below it that a query can name. There is None for infinity."""
         if isinstance(position, str):
             return position.partition("\0")[0][:200].rstrip(" ")
         if self.ticks_a_day and not _FIRST_DAY <= position // self.ticks_a_day <= _LAST_DAY:
@@ -60,7 +60,7 @@ class Cursor:
         return int(seconds) * self.ticks_a_day // _DAY
 
     def value(self, position: Any) -> object:
-        """The Python value at a bound."""
+        """Return the Python value at a bound."""
         if position is None:
             return None
         if is_.is_date(self.type):

@@ -1,4 +1,4 @@
-"""Cuts rows into ranges of their cursor, and joins ranges that are small."""
+"""Cuts rows into ranges of their cursor, and merges ranges that are small."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
@@ -26,8 +26,8 @@ def range_size(total: int) -> int:
     return max(LEAST_ROWS, total // _RANGES)
 
 
-def cuts(rows: Rows, cursor: Cursor, size: int) -> set[Any]:
-    """Bounds that leave about `size` rows between them, and one at the highest value, where new rows will come."""
+def new_bounds(rows: Rows, cursor: Cursor, size: int) -> set[Any]:
+    """Return bounds with about `size` rows between them, and one at the highest value, where new rows come."""
     if pa.types.is_null(cursor.type):
         return set()
     stride = max(size // _SAMPLES_A_RANGE, 1)
@@ -42,8 +42,8 @@ def cuts(rows: Rows, cursor: Cursor, size: int) -> set[Any]:
     return {cursor.bound_at(position) for position in found} - {None}
 
 
-class Sorted:
-    """Rows by range number, as `RangeChecksums` numbers them. They wait on disk, in whatever order they came."""
+class RowsByRange:
+    """Groups rows on disk by range number, as `RangeChecksums` counts them, and sums their checksums."""
 
     def __init__(self, rows: Rows, cursor: Cursor, bounds: Sequence[Any], scratch: Path) -> None:
         self._path = str(scratch / "ranges.arrow")
@@ -104,7 +104,7 @@ def _pieces(
 def compacted(
     parts: Sequence[Part], size: int, folder: MirrorFolder | None, schema: str, fence: object = None
 ) -> list[Part]:
-    """Joins neighbours while they fit `size`, but not across `fence`. The newest wait until there are several."""
+    """Merge neighbouring parts up to `size`, but not across the bound `fence`. The newest wait to be several."""
     groups: list[list[Part]] = []
     for part in parts:
         fenced = fence is not None and part.low == fence
@@ -113,10 +113,10 @@ def compacted(
         else:
             groups.append([part])
     waiting = groups.pop() if groups and len(groups[-1]) < _SMALL_FILES else []
-    return [*(_as_one(group, folder, schema) for group in groups), *waiting]
+    return [*(_merged(group, folder, schema) for group in groups), *waiting]
 
 
-def _as_one(group: list[Part], folder: MirrorFolder | None, schema: str) -> Part:
+def _merged(group: list[Part], folder: MirrorFolder | None, schema: str) -> Part:
     filled = [part for part in group if part.file]
     file = next(iter(filled), Part()).file
     if folder and len(filled) > 1:

@@ -1,11 +1,11 @@
-"""Puts an API's records in place of those that a mirror holds."""
+"""Merges an API's new records into those that a mirror has."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import pyarrow as pa
 
-from headrace.engines.matching import Positions, joined, matched, picked
+from headrace.engines.matching import Positions, concatenated, matched, query_positions
 from headrace.model.context import Context
 from headrace.model.errors import DataError, sensitive
 from headrace.model.step import Step
@@ -18,7 +18,7 @@ from headrace.sources.mirror.manifest import Part
 
 
 def latest_by_key(rows: Rows, key: Sequence[str], cursor: str, step: Step, context: Context) -> Rows:
-    """A record that changes while the pages are read can come twice. The later one counts."""
+    """Return the latest record of each key. One that changes while the pages are read can come twice."""
     for batch in rows.read(list(key)) if rows.count else ():
         if lacking := [name for name in key if batch[name].null_count]:
             raise DataError(
@@ -28,15 +28,21 @@ def latest_by_key(rows: Rows, key: Sequence[str], cursor: str, step: Step, conte
     columns = list(dict.fromkeys([*key, cursor]))
     by_key = ", ".join(f"c{columns.index(name)}" for name in key)
     newest_first = f"partition by {by_key} order by c{columns.index(cursor)} desc nulls last"
-    ranked = f"select at_, rank() over ({newest_first}) as place, row_number() over ({newest_first}) as turn from a"
+    ranked = (
+        f"select at_, rank() over ({newest_first}) as place, row_number() over ({newest_first}) as nth from a"
+    )
     if not (
-        repeated := picked(f"select at_ from ({ranked}) where turn > 1", context, a=rows.select(columns))
+        repeated := query_positions(
+            f"select at_ from ({ranked}) where nth > 1", context, a=rows.select(columns)
+        )
     ):
         return rows
     winners = without(rows, repeated)
     tied = only(
         rows,
-        picked(f"select at_ from ({ranked}) where turn > 1 and place = 1", context, a=rows.select(columns)),
+        query_positions(
+            f"select at_ from ({ranked}) where nth > 1 and place = 1", context, a=rows.select(columns)
+        ),
     )
     if (unlike := without(tied, matched(tied, winners, rows.names, context))).count:
         batch = next(filter(len, unlike.read(list(key))))
@@ -49,34 +55,40 @@ def latest_by_key(rows: Rows, key: Sequence[str], cursor: str, step: Step, conte
 
 
 def pieces(rows: Rows, size: int) -> Iterator[Rows]:
-    held: list[pa.RecordBatch] = []
+    """Split `rows` into pieces of at least `size` rows, and a last one with the rest."""
+    batches: list[pa.RecordBatch] = []
     for batch in rows.batches():
-        held.append(batch)
-        if sum(map(len, held)) >= size:
-            yield Rows.of(pa.Table.from_batches(held, rows.schema))
-            held = []
-    yield Rows.of(pa.Table.from_batches(held, rows.schema))
+        batches.append(batch)
+        if sum(map(len, batches)) >= size:
+            yield Rows.of(pa.Table.from_batches(batches, rows.schema))
+            batches = []
+    yield Rows.of(pa.Table.from_batches(batches, rows.schema))
 
 
-def replaced(
-    parts: Sequence[Part], schema: str, going: Positions, fresh: Rows, folder: MirrorFolder, context: Context
+def replace_rows(
+    parts: Sequence[Part],
+    schema: str,
+    positions: Positions,
+    fresh: Rows,
+    folder: MirrorFolder,
+    context: Context,
 ) -> list[Part]:
-    """Drops the rows at `going` and adds `fresh`. A row that is in both is left where it is."""
+    """Drop the rows at `positions` and add `fresh`. A row that is in both is left where it is."""
     starts = [0, *accumulate(part.rows for part in parts)]
     touched = [
         only(folder.rows([part], schema), own)
         for part, start in zip(parts, starts, strict=False)
-        if (own := among(going, start, part.rows))
+        if (own := among(positions, start, part.rows))
     ]
-    old = joined(schema_from_text(schema), touched, "")
+    old = concatenated(schema_from_text(schema), touched, "")
     staying = set(matched(old, fresh, fresh.names, context, once=True))
     added = without(fresh, matched(fresh, old, fresh.names, context, once=True))
-    dropped = [position for index, position in enumerate(going) if index not in staying]
-    return [*less(parts, schema, dropped, folder), *([folder.stage(added)] if added.count else [])]
+    dropped = [position for index, position in enumerate(positions) if index not in staying]
+    return [*without_rows(parts, schema, dropped, folder), *([folder.stage(added)] if added.count else [])]
 
 
-def less(parts: Sequence[Part], schema: str, dropped: Positions, folder: MirrorFolder) -> list[Part]:
-    """Writes again only the files that lose rows."""
+def without_rows(parts: Sequence[Part], schema: str, dropped: Positions, folder: MirrorFolder) -> list[Part]:
+    """Drop the rows at some positions, rewriting only the files that lose any."""
     starts = [0, *accumulate(part.rows for part in parts)]
     return [
         folder.stage(without(folder.rows([part], schema), own))

@@ -1,4 +1,4 @@
-"""A table with a cursor: what is read of it, and how it is known again."""
+"""Reads a table with a cursor, and computes the digests by which a run recognises its mirror."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -26,24 +26,24 @@ class TableSource:
             table = Table(TableName("", ""), tuple(Column(field.name, field.type) for field in shape.schema))
         fixed = table if store.capabilities.fixed_schema else None
 
-        def spelled(names: Collection[str]) -> list[str]:
+        def resolved(names: Collection[str]) -> list[str]:
             return resolve_names(names, fixed.names, step.label) if fixed else list(names)
 
-        [self.cursor_name], shown = spelled([step.cursor]), spelled(chosen.columns)
+        [self.cursor_name], visible = resolved([step.cursor]), resolved(chosen.columns)
         self.cursor = Cursor.of(step, self.cursor_name, fixed[self.cursor_name].type) if fixed else None
-        """None where only the rows can tell its type."""
-        self.key = spelled(step.key) or list(table.key if table else ())
+        """None where only the rows can tell the cursor's type."""
+        self.key = resolved(step.key) or list(table.key if table else ())
         # Not the table's own key: it may be left out for want of the right to read it, or to keep it private.
         needed = dict.fromkeys([self.cursor_name, *(self.key if step.key or step.deletes == "keep" else ())])
-        self.hidden = [name for name in needed if shown and not find_name(name, shown)]
-        self.selection = replace(chosen, columns=(*shown, *self.hidden))
-        if shown and not all(find_name(name, self.selection.columns) for name in self.key):
+        self.hidden = [name for name in needed if visible and not find_name(name, visible)]
+        self.selection = replace(chosen, columns=(*visible, *self.hidden))
+        if visible and not all(find_name(name, self.selection.columns) for name in self.key):
             self.key = []
         self.checksums = range_checksums_for(store, self.selection, table, self.cursor_name)
         self.scope = digest(chosen.table, chosen.query, chosen.where, self.cursor_name)
-        self.identity = digest(self.scope, self._how(fixed))
+        self.identity = digest(self.scope, self._settings(fixed))
 
-    def _how(self, table: Table | None) -> list[object]:
+    def _settings(self, table: Table | None) -> list[object]:
         login, wanted = self.store.connection, self.selection.columns
         extra = {name: value for name, value in login.extra.items() if not is_secret_name(name)}
         columns = [table[name] for name in wanted or table.names] if table else []

@@ -18,7 +18,7 @@ from headrace.rows.persisted import schema_from_text, schema_text
 from headrace.rows.picking import among
 from headrace.rows.rows import Rows
 from headrace.rows.zones import in_zone
-from headrace.sources.mirror.comparison import Comparison, verified_now
+from headrace.sources.mirror.comparison import Comparison, verification_fields
 from headrace.sources.mirror.cursors import Cursor
 from headrace.sources.mirror.folder import MirrorFolder
 from headrace.sources.mirror.manifest import Manifest, Part, new_name
@@ -32,7 +32,7 @@ _WRITERS = 2
 def read_changes(
     step: TableStep, context: Context, base: Manifest | None, folder: MirrorFolder | None
 ) -> "TableUpdate":
-    """Without a folder, only the tallies are kept. The source is let go before any file is written."""
+    """Read what has changed, and close the source before any file is written. Without a folder none is."""
     with open_store(step.conn, context) as store:
         update = TableUpdate(TableSource(step, store), base, folder)
         update.read()
@@ -54,7 +54,7 @@ class TableUpdate:
 
     def read(self) -> None:
         if self._base and self._source.checksums and self._base.cursor:
-            # At one moment, or a row that moved between the tally and the read could be held twice.
+            # At one moment, or a row that moved between the checksums and the read could be stored twice.
             with self._source.store.snapshot():
                 self._comparison = comparison = Comparison(self._source, self._base)
                 comparison.stale |= self._damaged(self._base)
@@ -63,44 +63,58 @@ class TableUpdate:
                 if same_policies and (not comparison.stale or self._read_stale(comparison)):
                     return
         self._comparison = None
-        self._verified = verified_now(self._source, self._source.cursor, [])
+        self._verified = verification_fields(self._source, self._source.cursor, [])
         self.fresh = self._source.read(None)
         self._policies = self._source.store.applied_policies()
 
     def _damaged(self, base: Manifest) -> set[int]:
-        return {number for number, part in enumerate(base.parts) if self._folder and self._folder.lacks(part)}
+        """Return the numbers of the ranges whose files are damaged or missing."""
+        return {n for n, part in enumerate(base.parts) if self._folder and self._folder.is_damaged(part)}
+
+    def _recover(self, rows: Rows, comparison: Comparison) -> None:
+        """Give the folder the rows of each damaged range that has not changed, so that the old version is whole."""
+        from headrace.sources.mirror.ranges import RowsByRange
+
+        if not (self._folder and (damaged := self._damaged(comparison.manifest))):
+            return
+        with closing(
+            RowsByRange(rows, comparison.cursor, comparison.bounds, self._context.scratch())
+        ) as by_range:
+            for number in damaged:
+                if by_range.checksums[number] == (part := comparison.manifest.parts[number]).range_checksum:
+                    self._folder.recover(part, self.zoned(by_range.rows(number)))
 
     def _read_stale(self, comparison: Comparison) -> bool:
-        """False if what was read does not go with the rest of the mirror."""
-        from headrace.engines.matching import fitted
+        """Read the stale ranges. Returns False if their rows do not fit the rest of the mirror."""
+        from headrace.engines.matching import try_conform
         from headrace.sources.mirror.ranges import range_numbers
 
         schema = schema_from_text(comparison.manifest.read_schema).append(pa.field(CHECKSUM, pa.int64()))
         while True:
-            self.fresh = fitted(self._source.read(comparison.ranges()), schema)
+            self.fresh = try_conform(self._source.read(comparison.ranges()), schema)
             # A server that sorts values otherwise than we do must cost time, and never a row.
             if (
                 not self.fresh
                 or range_numbers(self.fresh, comparison.cursor, comparison.bounds) - comparison.stale
             ):
                 return False
-            if not (left_behind := self._left_behind(comparison, self.fresh)):
+            if not (moved_from := self._moved_from(comparison, self.fresh)):
                 return True
-            comparison.stale |= left_behind
+            comparison.stale |= moved_from
 
-    def _left_behind(self, comparison: Comparison, fresh: Rows) -> set[int]:
-        """The ranges that a row may have moved out of, unseen, which would leave its key in the mirror twice."""
+    def _moved_from(self, comparison: Comparison, fresh: Rows) -> set[int]:
+        """Return the ranges that a row has moved out of unseen, which would leave its key in the mirror twice."""
         from headrace.engines.matching import matched
 
         manifest, exact = (
             comparison.manifest,
-            comparison.is_whole and self._source.store.capabilities.snapshots,
+            comparison.compares_all and self._source.store.capabilities.snapshots,
         )
         if exact or not manifest.key or not self._folder or not fresh.count:
             return set()
         rest = {number: part for number, part in enumerate(manifest.parts) if number not in comparison.stale}
-        held = self._folder.rows(rest.values(), manifest.schema)
-        found = matched(held, self.zoned(fresh), manifest.key, self._context)
+        stored = self._folder.rows(rest.values(), manifest.schema)
+        found = matched(stored, self.zoned(fresh), manifest.key, self._context)
         ends = accumulate(part.rows for part in rest.values())
         return {
             n for n, end in zip(rest, ends, strict=True) if among(found, end - rest[n].rows, rest[n].rows)
@@ -111,12 +125,14 @@ class TableUpdate:
         return in_zone(rows, self._step.timezone, self._step.label)
 
     def apply(self) -> Manifest:
+        """Return the next version, with its new files staged."""
         comparison, base = self._comparison, self._base
         if self.fresh is None:
             assert comparison
             return comparison.manifest
         log.info("%s: read %s rows from the source.", self._step.label, f"{self.fresh.count:,}")
         if comparison:
+            self._recover(self.fresh, comparison)
             parts = self._parts(self.fresh, comparison.manifest, comparison.cursor, comparison)
             same = _total(parts) == _total(comparison.manifest.parts)
             return replace(
@@ -125,9 +141,9 @@ class TableUpdate:
         content = "" if self._source.checksums else digest(self._source.identity, self.fresh.digest())
         if base and content and base.content == content and not self._damaged(base):
             return base
-        return replace(self._anew(self.fresh), content=content, policies=self._policies)
+        return replace(self._first_version(self.fresh), content=content, policies=self._policies)
 
-    def _anew(self, rows: Rows) -> Manifest:
+    def _first_version(self, rows: Rows) -> Manifest:
         source, label = self._source, self._step.label
         schema = pa.schema(field for field in rows.schema if field.name != CHECKSUM)
         manifest = Manifest(
@@ -151,7 +167,7 @@ class TableUpdate:
     def _parts(
         self, rows: Rows, manifest: Manifest, cursor: Cursor, comparison: Comparison | None
     ) -> list[Part]:
-        from headrace.sources.mirror.ranges import Sorted, compacted, cuts, range_size
+        from headrace.sources.mirror.ranges import RowsByRange, compacted, new_bounds, range_size
 
         stale = comparison.stale if comparison else {0, 1}
         kept = {
@@ -159,11 +175,11 @@ class TableUpdate:
         }
         size = range_size(rows.count + sum(part.rows for part in kept.values()))
         added: set[Any] = {
-            cut for cut in cuts(rows, cursor, size) if not comparison or _splits(comparison, cut, size)
+            cut for cut in new_bounds(rows, cursor, size) if not comparison or _splits(comparison, cut, size)
         }
         added |= {manifest.recent_from, *(part.low for part in manifest.parts)}
         bounds = sorted(added - {None})
-        by_range = Sorted(rows, cursor, bounds, self._context.scratch())
+        by_range = RowsByRange(rows, cursor, bounds, self._context.scratch())
 
         def part(number: int, low: Any) -> Part:
             file = self._folder.stage(self.zoned(by_range.rows(number))).file if self._folder else None
@@ -178,11 +194,11 @@ class TableUpdate:
 
 
 def _splits(comparison: Comparison, cut: Any, size: int) -> bool:
-    """A range that only gained a late row stays whole."""
+    """Say whether to cut a range at a new bound. One that only gained a late row stays whole."""
     number = comparison.number_at(cut)
     is_newest = number == len(comparison.bounds) + 1
     return number in comparison.stale and (
-        is_newest or comparison.counted.get(number, RangeChecksum()).rows > 2 * size
+        is_newest or comparison.checksums.get(number, RangeChecksum()).rows > 2 * size
     )
 
 
