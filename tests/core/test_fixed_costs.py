@@ -142,13 +142,13 @@ def test_many_tables_load_side_by_side_or_in_turn(project, postgres, connections
     assert [postgres.sql(f"select id from copy.t0{n}")[0][0] for n in range(2, 7)] == [2, 30, 4, 5, 6]
 
 
-def test_a_remembered_stamp_hides_no_change_to_the_warehouse(project, monkeypatch):
+def test_a_cached_checksum_hides_no_change_to_the_warehouse(project, monkeypatch):
     monkeypatch.setattr("headrace.stores.duckdb.checksum_cache._SETTLED_SECONDS", 0)
     monkeypatch.setattr("headrace.stores.duckdb.checksum_cache._WORTH_KEEPING_SECONDS", 0)
     project.pipeline('p.load(p.sql("a", "select 1 as n"), mode="replace")')
     for expected in ("done", "nothing new", "nothing new"):
         assert f"job: {expected}" in project.cli("run", "job").stdout
-    assert list((project.path / ".headrace/cache").glob("stamp-*"))
+    assert list((project.path / ".headrace/cache").glob("checksum-*"))
     before = project.warehouse.stat()
     project.sql("update a set n = 2")
     os.utime(project.warehouse, ns=(before.st_atime_ns, before.st_mtime_ns))
