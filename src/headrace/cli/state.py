@@ -1,4 +1,4 @@
-"""headrace state"""
+"""Implements `headrace state`."""
 
 import json
 import sys

@@ -11,7 +11,7 @@ from headrace.model.errors import DataError, PipelineError
 from headrace.model.log import log
 
 _CHECKSUM = "_checksum"
-"""The last key, whose value is a hash of the text before it. Headrace 0.1 wrote none."""
+"""Names the last key, whose value is a hash of the text before it. Headrace 0.1 wrote none."""
 
 
 class DamagedFileError(DataError):

@@ -50,7 +50,7 @@ class Context(Protocol):
     """Is set when the run is interrupted, so that steps on other threads stop."""
     rows_seen: int
     lake_redirects: Mapping[str, Any]
-    """In a dry run: by its new path, the `FileInfo` of each file in the lake that a rename has yet to move."""
+    """In a dry run, maps the new path of each lake file that a rename has yet to move to its `FileInfo`."""
 
     def shared(self, make: Callable[["Context"], Shared]) -> Shared:
         """Return something that the run's steps share. It is made once, and closed when the run ends."""
