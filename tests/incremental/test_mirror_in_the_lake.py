@@ -7,11 +7,8 @@ import signal
 import pytest
 
 from headrace import DataError, Pipeline, PipelineError
-from headrace.filesystems.locate import lake
 from headrace.filesystems.s3 import S3Files
-from headrace.runtime.context import project_context
 from headrace.sources.mirror.folder import MirrorFolder
-from headrace.sources.mirror.versions import needed_files, version_of
 from tests.core.test_tasks import run_tasks
 from tests.incremental.events import (
     daily,
@@ -91,28 +88,23 @@ def test_tasks_share_the_mirror_and_a_slow_run_keeps_its_version(project, events
     assert len(list(project.lake.rglob("*.json"))) == 2
 
 
-def test_the_needed_files_are_those_of_the_last_two_versions_and_of_those_in_use(
-    project, events, monkeypatch
-):
-    monkeypatch.setattr(MirrorFolder, "collect_garbage", lambda *_: None)
-    for number in range(4):
-        insert(events, [(100 + number, hour(30), 5)])
-        daily().run()
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_gc_leaves_the_last_two_versions_and_those_in_use(project, events, monkeypatch, is_damaged):
+    project.pipeline(FILE[FILE.index("p.table") :])
+    with monkeypatch.context() as patch:
+        patch.setattr(MirrorFolder, "collect_garbage", lambda *_: None)
+        run_tasks(daily(), "slow", ["events"])
+        for number in range(3):
+            insert(events, [(100 + number, hour(30), 5)])
+            daily().run()
     folder = project.lake / "_headrace/mirrors/job/events"
-    manifests = sorted(folder.glob("*.json"))
-
-    def files(*numbers):
-        named = (name for n in numbers for name in json.loads(manifests[n].read_text())["file_checksums"])
-        return {*named, *(manifests[n].name for n in numbers)}
-
-    def needed(*in_use):
-        with project_context() as context:
-            return needed_files(lake(context) / "_headrace/mirrors/job/events", in_use, context)
-
-    assert needed() == files(2, 3)
-    assert needed(f"{version_of(manifests[0].name)}-derived") == files(0, 2, 3)
-    manifests[3].write_text("")
-    assert needed() == {file.name for file in folder.iterdir()}
+    first, _, *last = manifests = sorted(folder.glob("*.json"))
+    needed = manifests if is_damaged else [first, *last]
+    files = {name for one in needed for name in (one.name, *json.loads(one.read_text())["file_checksums"])}
+    if is_damaged:
+        manifests[-1].write_text("")
+    project.cli("state", "--gc")
+    assert {file.name for file in folder.iterdir()} == files
 
 
 def test_a_task_whose_mirror_is_lost_says_so(project, events):

@@ -233,7 +233,7 @@ def test_with_keep_losing_the_mirror_stops_the_run(project, events, lost):
     for file in project.lake.rglob("*.*" if lost == "the lake" else "*.parquet"):
         file.unlink()
     for _ in range(2):
-        with pytest.raises(DataError, match="[Rr]estore it"):
+        with pytest.raises(DataError, match=r"[Rr]estore it"):
             daily(deletes="keep").run()
     assert totals(project) == [24] * 4
     daily(deletes="follow").run()

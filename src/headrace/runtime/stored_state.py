@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from headrace.filesystems.base import FileInfo
 from headrace.filesystems.locate import Location, lake
@@ -23,9 +24,10 @@ from headrace.sinks.table.target import TargetState
 from headrace.sinks.table.window_order import stored_windows
 from headrace.sources.mirror import has_cursor
 from headrace.sources.mirror.folder import MirrorFolder
+from headrace.sources.mirror.versions import needed_files
 from headrace.state import garbage
 from headrace.state.history import history_folder
-from headrace.state.layout import AREAS
+from headrace.state.layout import AREAS, folder_of
 from headrace.state.receipts import Receipt
 from headrace.state.renames import follow_renames
 from headrace.state.stored_rows import StoredRows
@@ -209,6 +211,9 @@ def collect_garbage(
                 try:
                     if isinstance(step, LoadStep):
                         removed += _collect_window_keys(step, graph, root, own)
+                    elif step.kind in ("table", "api"):
+                        mirror = root / folder_of("mirrors", pipeline.name) / step.name
+                        removed += garbage.collect(mirror, partial(needed_files, step), own)
                 except HeadraceError as error:
                     log.warning("The files of %s in %s stay: %s", step.label, pipeline.name, error.problem)
     return removed

@@ -1,7 +1,6 @@
 """Reads and writes a mirror's folder in the lake. Files never change, and a version exists once its manifest does."""
 
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,14 +16,15 @@ from headrace.sources.mirror.copies import LocalCopies
 from headrace.sources.mirror.manifest import Manifest, Part, new_name, read_manifest, write_manifest
 from headrace.sources.mirror.versions import (
     Listing,
-    garbage,
     list_folder,
     manifest_names,
     number_of,
+    unused_files,
     version_of,
 )
+from headrace.state import garbage
+from headrace.state.layout import folder_of
 from headrace.state.stored_rows import checksum_if_readable, fetch_verified, store_file
-from headrace.state.task_outputs import TaskOutputs
 
 
 class MirrorFolder:
@@ -32,7 +32,7 @@ class MirrorFolder:
         self._step, self._context = step, context
         self._lake = lake(context)
         self._files = self._lake.files
-        self.location = self._lake / "_headrace/mirrors" / context.pipeline_name / step.name
+        self.location = self._lake / folder_of("mirrors", context.pipeline_name) / step.name
         self.damaged: set[str] = set()
         """The files that could not be fetched as they were written."""
         self._local: dict[str, Path] = {}
@@ -188,14 +188,5 @@ class MirrorFolder:
             self._copies.keep_only(current.files())
         if not self._base or self._base not in self._listing:
             return
-        unused = garbage(self.location, self._listing, self._base, current, self._in_use, self._context)
-        manifests = manifest_names(unused)
-        for names in (
-            manifests,
-            unused.difference(manifests),
-        ):  # So that no manifest names files that are gone.
-            self._files.each(self._files.remove, [(self.location / name).path for name in names])
-
-    def _in_use(self) -> set[str]:
-        with closing(TaskOutputs(self._context)) as outputs:
-            return outputs.versions_in_use(self._step)
+        unused = unused_files(self._step, self.location, self._listing, self._base, current, self._context)
+        garbage.remove(self.location, [(self.location / name).path for name in unused])

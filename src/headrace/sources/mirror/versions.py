@@ -4,13 +4,16 @@ Every name starts with the number of the version that added it, so garbage colle
 """
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 
 from headrace.filesystems.base import TEMPORARY_SUFFIX, FileInfo
 from headrace.filesystems.documents import DamagedFileError
 from headrace.filesystems.locate import Location
 from headrace.model.context import Context
+from headrace.model.step import Step
 from headrace.sources.mirror.manifest import Manifest, read_manifest
+from headrace.state.task_outputs import TaskOutputs
 
 _GRACE_SECONDS = 3600
 _ABANDONED_SECONDS = 86_400
@@ -35,13 +38,8 @@ def version_of(manifest_name: str) -> str:
     return manifest_name.partition("-")[2].partition("-")[0]
 
 
-def needed_files(folder: Location, versions_in_use: Collection[str], context: Context) -> set[str]:
-    """Return the names of the files in a mirror's folder that must stay.
-
-    `versions_in_use` are those that `TaskOutputs` gives for the step. List the folder before the call, and remove only
-    what that listing has: a run may add files at any time. Where the newest manifest is damaged, all files stay.
-    """
-    listing = list_folder(folder)
+def needed_files(step: Step, folder: Location, listing: Listing, context: Context) -> set[str]:
+    """Return the names in `listing`, of a step's mirror, that must stay. All do if the newest manifest is damaged."""
     newest = next(reversed(manifest_names(listing)), None)
     try:
         manifest = read_manifest(folder / newest, context) if newest else None
@@ -49,16 +47,11 @@ def needed_files(folder: Location, versions_in_use: Collection[str], context: Co
         manifest = None
     if not (newest and manifest):
         return set(listing)
-    return listing.keys() - garbage(folder, listing, newest, manifest, lambda: versions_in_use, context)
+    return listing.keys() - unused_files(step, folder, listing, newest, manifest, context)
 
 
-def garbage(
-    folder: Location,
-    listing: Listing,
-    name: str,
-    current: Manifest,
-    versions_in_use: Callable[[], Collection[str]],
-    context: Context,
+def unused_files(
+    step: Step, folder: Location, listing: Listing, name: str, current: Manifest, context: Context
 ) -> set[str]:
     """Return the files that can go once `current` has been committed under `name`.
 
@@ -74,8 +67,8 @@ def garbage(
     }
     if not unused:
         return unused
-    # A fingerprint's version starts with the manifest's.
-    in_use = {version.partition("-")[0] for version in versions_in_use()}
+    with closing(TaskOutputs(context)) as outputs:  # A fingerprint's version starts with the manifest's.
+        in_use = {version.partition("-")[0] for version in outputs.versions_in_use(step)}
     for other in manifest_names(list_folder(folder)):
         if other != name and (number_of(other) >= first_kept or version_of(other) in in_use):
             try:
