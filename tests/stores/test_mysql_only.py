@@ -408,7 +408,8 @@ def test_a_run_logs_in_once_and_its_reads_stay_read_only(db, project):
         return int(db.sql("SHOW GLOBAL STATUS LIKE 'Connections'")[0][1])
 
     db.sql("CREATE SEQUENCE numbers")
-    p = pipeline(pairs((1, "a")), "upsert", key="id")
+    p = Pipeline("job")  # With no Python step, before which the pool is closed.
+    p.load(p.sql("t", "select 1 as id, 'a' as v"), "target", mode="upsert", key="id", name="load")
     p.table("after", "target", query="SELECT nextval(numbers) AS n", after="load")
     idle, before = -logins() + logins(), logins()
     with pytest.raises(HeadraceError, match="READ ONLY"):
