@@ -29,7 +29,7 @@ def _receipt_for_offer(target: TargetState) -> Receipt | None:
     """Return a receipt for just that part of the table which the run would write."""
     load, last, offer = target.load, target.last, target.offer
     if load.by_file:  # It writes over nothing, so it is never stale.
-        return last and Receipt(last.version)
+        return last and Receipt(last.version, periods=last.periods)
     if load.by_window:
         return appended_before(target)
     if not last:
