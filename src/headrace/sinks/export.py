@@ -21,7 +21,7 @@ from headrace.rows.rows import Rows
 from headrace.sinks.gaps import warn_of_gaps
 from headrace.state import migrations
 from headrace.state.dataset import Inputs
-from headrace.state.lake_receipts import read_receipt, write_receipt
+from headrace.state.lake_receipts import read_receipt, recorded_version, write_receipt
 from headrace.state.periods import merged
 from headrace.state.receipts import FORMAT, Decision, Offer, Receipt, decide
 
@@ -62,10 +62,7 @@ class ExportTarget:
 
     def _versions(self, names: Collection[str]) -> dict[str, str | None]:
         infos = self.location.files.each(lambda name: self.location.files.stat(self.folder + name), names)
-        return {
-            name: (info.version or f"{info.size}-{info.modified}") if info else None
-            for name, info in zip(names, infos, strict=True)
-        }
+        return dict(zip(names, map(recorded_version, infos), strict=True))
 
 
 @contextmanager

@@ -30,7 +30,7 @@ from headrace.rows.rows import Rows
 from headrace.rows.zones import refuse_zoneless
 from headrace.state import migrations
 from headrace.state.dataset import Inputs
-from headrace.state.lake_receipts import read_receipt, write_receipt
+from headrace.state.lake_receipts import read_receipt, recorded_version, write_receipt
 from headrace.state.receipts import Decision, Offer, Receipt, decide
 
 FORMAT = 1
@@ -141,7 +141,7 @@ class ReportSink(Sink[ReportStep]):
             self._sent: dict[str, str] = (read_replaceable(self._sent_record, FORMAT, context) or {}).get(
                 "sent", {}
             )
-            yield decide(self._last, self._offer, self._has_pages)
+            yield decide(self._last, self._offer, self._is_intact)
 
     def _definition(self) -> list[Any]:
         """Return all that the page depends on, besides its rows."""
@@ -169,12 +169,17 @@ class ReportSink(Sink[ReportStep]):
             *fixes,
         ]
 
-    def _has_pages(self) -> bool:
+    def _is_intact(self) -> bool:
+        assert self._last
+        versions = self._page_versions()
+        return all(versions) and versions == self._last.target.get("pages", versions)
+
+    def _page_versions(self) -> list[str | None]:
+        infos = [self._page.files.stat(self._page.path)]
         if self.step.url:
             with locate(self.context.render(self.step.url), None, self.context) as copy:
-                if not copy.files.stat(copy.path):
-                    return False
-        return self._page.files.stat(self._page.path) is not None
+                infos.append(copy.files.stat(copy.path))
+        return list(map(recorded_version, infos))
 
     def _write_page(self, sheet: ReportContent, figures: dict[str, Any], content: str | None) -> None:
         """Write the page. Without `content` it is a past window's, and goes only to that window's own `url`."""
@@ -192,7 +197,12 @@ class ReportSink(Sink[ReportStep]):
             self._page.files.put(local, self._page.path)
             write_document(self._folder / "sheet.json", FORMAT, figures | {"made": made}, context)
             receipt = self._offer.receipt(
-                self._last, content=content, url=digest(url), title=sheet.title, made=made
+                self._last,
+                content=content,
+                url=digest(url),
+                title=sheet.title,
+                made=made,
+                pages=self._page_versions(),
             )
             write_receipt(self._folder / "latest.json", receipt, context)
 

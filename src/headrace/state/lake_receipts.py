@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from headrace.filesystems.base import FileInfo
 from headrace.filesystems.documents import read_replaceable, write_document
 from headrace.filesystems.locate import Location
 from headrace.model.context import Context
@@ -20,3 +21,8 @@ def read_receipt(
 
 def write_receipt(location: Location, receipt: Receipt, context: Context) -> None:
     write_document(location, FORMAT, receipt.as_json(), context)
+
+
+def recorded_version(info: FileInfo | None) -> str | None:
+    """Return what a receipt keeps of a file that its sink wrote, to notice that it has changed or gone."""
+    return (info.version or f"{info.size}-{info.modified}") if info else None
