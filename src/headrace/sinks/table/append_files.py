@@ -19,7 +19,7 @@ from headrace.model.step import Step
 from headrace.rows.picking import numbered, only, positions_in, without
 from headrace.rows.rows import Rows
 from headrace.rows.zones import in_zone
-from headrace.sinks.table.comparison import TableRows
+from headrace.sinks.table.comparison import TableRows, takeover_advice
 from headrace.sinks.table.load import Load
 from headrace.sinks.table.prepare import prepare
 from headrace.sinks.table.target import TargetState
@@ -69,7 +69,7 @@ class FileAppend:
         )
         counts = [one.appended for one in (last, *(one for one in alike if files.holds_all(one))) if one]
         self._appended = None if None in counts else max(filter(None, counts), default=0)
-        if target.filled and (refill or is_edited or suspects or is_unrecorded) and not self._load.takes_over:
+        if target.filled and (refill or is_edited or suspects or is_unrecorded) and not self._load.step.takeover:
             rows = self._reconciled(rows, files, rejected, suspects, is_edited, refill)
         self._require_checked()
         appended = None if self._appended is None else self._appended + rows.count
@@ -101,6 +101,7 @@ class FileAppend:
             found = held.find(rebuilt)
             lacking = without(rebuilt, found)
             lacks_only_new = len(held.find_among(lacking, new)) == lacking.count
+            holds_some_new = bool(held.find(new))
         # Rows of another recipe would not be recognised, unless it differs only in its filter.
         is_comparable = all(one.unfiltered_recipe == self._recipes["unfiltered_recipe"] for one in suspects)
         if lacks_only_new and not refill and (is_edited or (is_comparable and lacking.count == new.count)):
@@ -116,7 +117,11 @@ class FileAppend:
         if not is_edited and is_comparable and (refill or load.context.full):
             self._appended = len(found)
             return lacking
-        raise self._edit_error() if is_edited else self._doubling_error(lacking if is_comparable else None)
+        if load.takes_over and (is_edited or not holds_some_new):
+            return new
+        if is_edited:
+            raise self._edit_error()
+        raise self._doubling_error(lacking if is_comparable else None, holds_some_new)
 
     def _edit_error(self) -> DataError:
         return DataError(
@@ -126,13 +131,13 @@ class FileAppend:
             f"only. {_AFRESH}",
         )
 
-    def _doubling_error(self, lacking: Rows | None) -> DataError:
+    def _doubling_error(self, lacking: Rows | None, holds_some: bool) -> DataError:
         missing = (
             f"To add only the {lacking.count:,} rows that it lacks, run with --full. " if lacking else ""
         )
         return DataError(
             f"{self._load.step.label}: {self._target.name} may have had some of these files under another name.",
-            f"{self._target.rename_advice()}{missing}If all of them are new to it, run once with --takeover.",
+            f"{self._target.rename_advice()}{missing}{takeover_advice(holds_some)}",
         )
 
     def _computed(self, rows: Rows | None) -> Rows:

@@ -3,7 +3,7 @@
 from headrace.model.errors import DataError
 from headrace.rows.picking import only, without
 from headrace.rows.rows import Rows
-from headrace.sinks.table.comparison import TableRows
+from headrace.sinks.table.comparison import TableRows, takeover_advice
 from headrace.sinks.table.target import TargetState
 from headrace.state.history import unfinished_runs
 from headrace.state.load_receipts import LoadReceipt
@@ -54,7 +54,7 @@ def new_rows(target: TargetState, rows: Rows) -> tuple[Rows, int]:
             f"{load.step.label}: a part of {_window(target)} has been appended to {target.name} already.",
             'Run the rest with --start and --end, or load with key=[...] or mode="replace" and window=.',
         )
-    return (rows, 0) if load.takes_over else _unless_appended_by_others(target, rows)
+    return (rows, 0) if load.step.takeover else _unless_appended_by_others(target, rows)
 
 
 def _earlier_commit(target: TargetState) -> LoadReceipt | None:
@@ -120,10 +120,12 @@ def _unless_appended_by_others(target: TargetState, rows: Rows) -> tuple[Rows, i
     is_proven = found and (not lacking.count or any(one and one.appended == found for one in theirs.values()))
     if (is_proven and target.load.windowed) or (found and offer.full) or not (found or is_suspect):
         return lacking, found
+    if target.load.takes_over and not found:
+        return rows, 0
     missing = f"To add only the {lacking.count:,} rows that it lacks, run with --full. " if found else ""
     raise DataError(
         f"{target.load.step.label}: {target.name} may have had {_window(target)} under another name.",
-        f"{target.rename_advice()}{missing}If all of these rows are new to it, run once with --takeover.",
+        f"{target.rename_advice()}{missing}{takeover_advice(bool(found))}",
     )
 
 

@@ -183,7 +183,7 @@ class Commit:
             loads=[name for name in before.loads if name not in target.names] + [load.name],
             columns=list(dict.fromkeys([*([] if change.create else before.columns), *self._columns])),
             unrecorded_until=0
-            if load.takes_over
+            if load.step.takeover
             else time.time()
             if is_unrecorded
             else before.unrecorded_until,
@@ -227,7 +227,7 @@ class Commit:
             inventories={} if load.by_file else load.fingerprint.inventories_after(inherited),
             policies=dict(load.fingerprint.policies),
             method=load.method,
-            first_revision=0 if load.takes_over else last.first_revision,
+            first_revision=0 if step.takeover else last.first_revision,
             former_names=last.former_names,
             written_at=self.write.at.timestamp(),
             checksum=""

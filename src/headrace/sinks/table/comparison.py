@@ -54,9 +54,15 @@ class TableRows:
         return matched(one, other, self._schema.names, self._load.context, once=True)
 
 
+def takeover_advice(holds_some: bool) -> str:
+    """Return how to add rows anyway. --takeover may be meant for another load, so it never doubles a row."""
+    option = "takeover=True on the load" if holds_some else "--takeover"
+    return f"If all of these rows are new to it, run once with {option}."
+
+
 def normalised(rows: Rows, schema: pa.Schema, table: Table, store: Store) -> Rows:
     """Return rows in `schema`, with one spelling for the values that the store holds equal."""
-    conformed = conform(rows, schema, str(table.name), "Run once with --takeover.")
+    conformed = conform(rows, schema, str(table.name), "Run once with takeover=True on the load.")
 
     def read(names: list[str]) -> Iterator[pa.RecordBatch]:
         for batch in conformed.read(names):
