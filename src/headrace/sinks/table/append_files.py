@@ -69,7 +69,11 @@ class FileAppend:
         )
         counts = [one.appended for one in (last, *(one for one in alike if files.holds_all(one))) if one]
         self._appended = None if None in counts else max(filter(None, counts), default=0)
-        if target.filled and (refill or is_edited or suspects or is_unrecorded) and not self._load.step.takeover:
+        if (
+            target.filled
+            and (refill or is_edited or suspects or is_unrecorded)
+            and not self._load.step.takeover
+        ):
             rows = self._reconciled(rows, files, rejected, suspects, is_edited, refill)
         self._require_checked()
         appended = None if self._appended is None else self._appended + rows.count

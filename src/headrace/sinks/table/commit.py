@@ -218,6 +218,7 @@ class Commit:
             )
         # A look at the table may cost as much as the load, and no more.
         limit = max(_LEAST_ROWS_CHECKSUMMED, 2 * (counts.read or 0))
+        begins_anew = any(one.revision > last.revision for one in target.predecessors.values())
         described = last if target.is_backfill else window
         inherited = target.inherited.inventories if target.inherited else {}
         receipt = replace(
@@ -227,7 +228,7 @@ class Commit:
             inventories={} if load.by_file else load.fingerprint.inventories_after(inherited),
             policies=dict(load.fingerprint.policies),
             method=load.method,
-            first_revision=0 if step.takeover else last.first_revision,
+            first_revision=0 if step.takeover else window.revision if begins_anew else last.first_revision,
             former_names=last.former_names,
             written_at=self.write.at.timestamp(),
             checksum=""

@@ -55,14 +55,20 @@ class TargetState:
     @property
     def predecessors(self) -> dict[str, LoadReceipt]:
         """Return the other loads that this one may be under a new name: none has committed since this one began."""
-        last, pipeline = self.last, f"{self.load.step.pipeline}/"
+        last = self.last
         return {
             name: other
             for name, other in self.others.items()
-            if not last
-            or other.revision < last.first_revision
-            or (name.startswith(pipeline) and other.revision > last.revision)
+            if not last or other.revision < last.first_revision or self._may_continue(last, name, other)
         }
+
+    def _may_continue(self, last: LoadReceipt, name: str, other: LoadReceipt) -> bool:
+        """Say whether another load may be this one, under a name that it has had since its last receipt."""
+        return other.revision > last.revision and (
+            name.startswith(f"{self.load.step.pipeline}/")
+            or not set(other.former_names).isdisjoint(self.names)
+            or (self.is_renamed and other.first_revision > last.revision)
+        )
 
     @property
     def inherited(self) -> LoadReceipt | None:

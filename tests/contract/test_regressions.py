@@ -1,0 +1,51 @@
+"""The shortest histories for faults that random ones have shown."""
+
+import pytest
+
+from headrace import DataError, Pipeline
+from tests.contract.driving import run_whole
+
+
+def by_window(project, day, ids, name="job", was=None, **flags):
+    """Append a day's ids to t, and return the load's result."""
+    p = Pipeline(name, "@daily", renamed_from=was)
+    p.sql("t", f"select unnest({ids}) as id, $start::date as day")
+    p.load("t", mode="append", name="load")
+    return run_whole(p, f"2025-01-0{day}", **flags)["load"]
+
+
+def test_a_takeover_for_another_load_appends_no_file_twice(project):
+    project.write("in/a.csv", "id\n1\n")
+    project.write("in/b.csv", "id\n2\n")
+    p = Pipeline("job")
+    p.file("rows", "in/*.csv", deletes="follow")
+    p.load("rows", table="replaced", mode="replace")
+    p.load("rows", table="appended", mode="append")
+    p.run()
+    project.sql("drop table _headrace_ledger")
+    (project.path / "in/a.csv").unlink()
+    project.write("in/c.csv", "id\n3\n")
+    with pytest.raises(DataError, match="--takeover"):
+        p.run()
+    with pytest.raises(DataError, match=r"--full.*takeover=True"):
+        p.run(takeover=True)
+    p.run(full=True)
+    assert (project.rows("replaced"), project.rows("appended")) == ([(2,), (3,)], [(1,), (2,), (3,)])
+
+
+def test_a_takeover_for_another_load_appends_no_window_twice(project):
+    for day in (1, 2):
+        by_window(project, day, [day])
+    project.sql("drop table _headrace_ledger")
+    assert by_window(project, 2, [2], takeover=True).inserted == 0
+    assert by_window(project, 1, [1]).inserted == 0
+
+
+@pytest.mark.parametrize(("name", "was"), [("third", "first"), ("first", None)], ids=["again", "back"])
+def test_a_second_rename_appends_no_window_twice(project, name, was):
+    by_window(project, 1, [1], "first")
+    for day in (2, 3):
+        by_window(project, day, [day], "second", "first")
+    by_window(project, 4, [4], name, was)
+    assert by_window(project, 2, [2, 20], name, was).inserted == 1
+    assert project.sql("select id from t order by id") == [(1,), (2,), (3,), (4,), (20,)]
