@@ -49,3 +49,23 @@ def test_a_second_rename_appends_no_window_twice(project, name, was):
     by_window(project, 4, [4], name, was)
     assert by_window(project, 2, [2, 20], name, was).inserted == 1
     assert project.sql("select id from t order by id") == [(1,), (2,), (3,), (4,), (20,)]
+
+
+def by_key(day, name="job", was=None):
+    p = Pipeline(name, "@daily", renamed_from=was)
+    p.load(p.sql("t", "select 1 as id, day($start) as v"), mode="append", key="id")
+    p.run(start=f"2025-01-0{day}")
+
+
+def test_a_keyed_append_keeps_the_order_of_windows_through_a_rename(project):
+    by_key(3)
+    by_key(2, "renamed", "job")
+    assert project.rows("t") == [(1, 2)]
+
+
+def test_an_emptied_table_forgets_the_loads_that_it_had(project):
+    by_key(3, "old")
+    project.sql("delete from t")
+    by_key(2)
+    by_key(1)
+    assert project.rows("t") == [(1, 1)]

@@ -34,7 +34,7 @@ class TargetState:
         record = self.ledger.record()
         if record.filled and not self.filled:
             record = replace(
-                record, generation=record.generation + 1, rows=0, newest_rows={}, unrecorded_until=0
+                record, generation=record.generation + 1, loads=[], rows=0, newest_rows={}, unrecorded_until=0
             )
         self.record = record
         self.others = self._receipts(

@@ -48,7 +48,7 @@ def in_window_order(target: TargetState, rows: Rows) -> Ordered:
     if not later or load.takes_over:
         return Ordered(rows, mode)
     # Only where all rows are this load's is a key that no earlier window had sure to be from a later one.
-    is_own_table = target.record.loads == [load.name] and not target.record.unrecorded_until
+    is_own_table = set(target.record.loads) <= set(target.names) and not target.record.unrecorded_until
     earlier = _positions_in_windows(target, keys, (0, end)) if is_own_table else None
     return unproven if earlier is None else Ordered(without(rows, earlier), "upsert")
 
