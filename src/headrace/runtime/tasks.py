@@ -69,7 +69,9 @@ def _run(step: Step, graph: Graph, context: RunContext, run: RunResult, outputs:
         with_retries(lambda: outputs.put(step, kept), step.label)
     elif node.upstream():
         last = [graph.together(one)[0] for one in graph.order if graph.inputs(one) and not graph.readers(one)]
-        with_retries(lambda: outputs.finish(step, last), step.label)
+        # The step has committed, and another last task may be removing the folder at this moment.
+        with suppress(HeadraceError, OSError):
+            outputs.finish(step, last)
 
 
 def _upstream(node: Node[Step], context: RunContext, outputs: TaskOutputs) -> list[Node[Step]]:
