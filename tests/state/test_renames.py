@@ -73,7 +73,7 @@ def test_the_stop_names_the_option_which_then_works(project, shop, undeclared):
     shop.fill().declare(**undeclared)
     steps = json.loads(project.cli("run", shop.name, "--json", status=1).stdout)["steps"]
     assert all("renamed_from=" in step["error"] for step in steps if step["error"])
-    assert project.rows("events") == [(id_,) for id_ in range(5)]
+    shop.require_kept_data()
     suffix = undeclared.get("suffix", "")
     shop.declare(
         **undeclared, was="shop" if "name" in undeclared else None, was_suffix="" if suffix else None

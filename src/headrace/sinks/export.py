@@ -37,8 +37,20 @@ class ExportTarget:
         # Each window has partitions of its own, while a single file belongs to the newest window.
         window = (context.values.period[1] if windowed else 0) if step.partition_by else None
         self._record = records and records / f"{digest(location.url, window)}.json"
-        migrate = partial(migrations.export_receipt, folder=self.folder)
-        self.receipt = read_receipt(self._record, migrate, context) if self._record else None
+        self._migrate = partial(migrations.export_receipt, folder=self.folder)
+        self.receipt = read_receipt(self._record, self._migrate, context) if self._record else None
+
+    def other_receipts(self) -> Iterator[Receipt]:
+        """Yield the receipts that other pipelines have for the same files, such as this one under an old name."""
+        if not self._record:
+            return
+        files, (every, _, name) = self._record.files, self._record.path.rsplit("/", 2)
+        for info in files.walk(every):
+            is_twin = info.path.endswith(f"/{name}")
+            if is_twin and (
+                receipt := read_receipt(Location(files, info.path), self._migrate, self._context)
+            ):
+                yield receipt
 
     @property
     def written(self) -> dict[str, str]:
@@ -167,6 +179,11 @@ class ExportSink(Sink[ExportStep]):
         check_policies(step, target.location.url, last.policies, fingerprint.policies, self.context)
         if decision == "refuse" and any(map(target.exists, target.written)):
             raise fingerprint.retention_error(last.inventories, step.label, target.location.url)
+        keeps = any(one.deletes == "keep" for one in fingerprint.inventories.values())
+        if keeps and not target.receipt and any(map(target.exists, self._ready)):
+            for other in target.other_receipts():
+                if fingerprint.lost_since(other.inventories):
+                    raise fingerprint.retention_error(other.inventories, step.label, target.location.url)
         gone = [name for name in target.written if name not in self._ready and target.exists(name)]
         if gone and step.old_partitions is None:
             raise DataError(
