@@ -1,6 +1,12 @@
 import pytest
 
+from tests.api.web import serve
 from tests.state.shop import Shop
+
+
+@pytest.fixture
+def web(monkeypatch):
+    yield from serve(monkeypatch)
 
 
 @pytest.fixture

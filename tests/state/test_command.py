@@ -90,7 +90,11 @@ def test_garbage_goes_and_data_stays(project, shop, monkeypatch):
     shop.run_tasks("abandoned", ["orders"])
     age(shop.files())
     shop.run_tasks("live", ["events", "orders"])
+    age([orphan := project.write(".headrace/lake/_headrace/mirrors/shop/events/0000000009-0.parquet", "")])
+    pending = orphan.with_name("0000000009-1.parquet")
+    pending.touch()
     project.cli("state", "--gc")
+    assert pending.exists() and not orphan.exists()
     assert len(list(project.lake.glob("_headrace/runs/shop/*/orders.json"))) == 1
     assert len(project.cli("runs", "--json").stdout.splitlines()) == 1
     assert shop.rejects("--all") == [("check_orders", 4)]

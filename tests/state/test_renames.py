@@ -198,6 +198,29 @@ def test_an_old_pipeline_name_that_is_used_again_is_left_alone(project, shop):
     assert (project.lake / "_headrace/mirrors/shop/other").is_dir()
 
 
+def test_an_api_keeps_its_mirror_after_the_option_is_removed(project, web):
+    records = [{"id": 1, "at": 1}, {"id": 2, "at": 2}]
+    web.answer = records
+
+    def run(pipeline, step, was=None, step_was=None):
+        p = Pipeline(pipeline, renamed_from=was)
+        p.api(
+            step,
+            f"{web.url}/items",
+            params={"from": "$cursor"},
+            cursor="at",
+            key="id",
+            renamed_from=step_was,
+        )
+        p.load(step, table="t", mode="replace")
+        p.run()
+        return project.rows("t")
+
+    run("job", "items")
+    del records[0]
+    assert run("new", "things", "job", "items") == run("new", "things") == [(1, 1), (2, 2)]
+
+
 def test_a_swap_is_refused(shop):
     shop.fill()
     mirrored(("other", None))

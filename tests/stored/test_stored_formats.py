@@ -32,6 +32,12 @@ def test_the_history_and_the_rejects_open(stored):
     assert "-2" in stored.cli("rejects", "stored").output
 
 
+def test_damaged_rejects_without_a_checksum_are_named(stored):
+    [file] = stored.lake.glob("_headrace/rejects/**/*.parquet")
+    file.write_bytes(b"")
+    assert f"{file.name} is damaged" in stored.cli("rejects", "stored").output
+
+
 def test_the_ledger_and_the_mirror_carry_on(stored):
     stored.write("in/b.csv", "n\n4\n")
     stored.cli("run", "stored")

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import pyarrow as pa
-
 from headrace.filesystems.documents import DamagedFileError, read_replaceable, write_document
 from headrace.filesystems.locate import Location, lake
 from headrace.model.context import Context
@@ -16,7 +14,7 @@ from headrace.model.step import Step
 from headrace.rows.rows import Rows
 from headrace.state import garbage, migrations
 from headrace.state.layout import CURRENT_REJECTS, REJECTS_FORMAT, folder_of
-from headrace.state.stored_rows import StoredRows, open_rows, store_rows
+from headrace.state.stored_rows import StoredRows, checksum_if_readable, fetch_verified, open_rows, store_rows
 
 RULE = "_rule"
 _REBUILD = "A run with --full stores the current rejects again."
@@ -117,15 +115,13 @@ def _read(location: Location, context: Context) -> dict[str, Any] | None:
 
 def _open(stored: StoredRows, folder: Location, context: Context) -> Rows:
     try:
-        rows = open_rows(stored, folder, context)
-        if not all(stored.files.values()):  # Without a checksum, only reading shows damage.
-            for _ in rows.batches():
-                pass
+        for name in (name for name, checksum in stored.files.items() if not checksum):  # 0.1 stored it.
+            checksum_if_readable(
+                fetch_verified(folder / name, "", context), folder / name, stored.schema, stored.length
+            )
+        return open_rows(stored, folder, context)
     except DamagedFileError as error:
         raise DamagedFileError(error.problem, _REBUILD) from None
-    except (pa.ArrowException, OSError):
-        raise DamagedFileError(f"{(folder / next(iter(stored.files))).url} is damaged.", _REBUILD) from None
-    return rows
 
 
 def _is_intact(stored: StoredRows, folder: Location, context: Context) -> bool:
