@@ -122,7 +122,7 @@ class World:
             self.project.lake.rglob("0*.*"), key=lambda file: (file.name[:10], file.stat().st_size)
         ):
             content = bytearray((file := self.random.choice(files)).read_bytes())
-            content[self.random.randrange(len(content) - 20)] ^= 1  # A manifest ends with its format.
+            content[self.random.randrange(len(content) - 60)] ^= 1  # Not a manifest's format number.
             file.write_bytes(content)
 
     def kill(self):

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 from headrace.filesystems.documents import DamagedFileError, read_document, write_document
 from headrace.filesystems.locate import Location
 from headrace.model.context import Context
-from headrace.model.digest import digest
 from headrace.state import migrations
 from headrace.stores.range_checksums import RangeChecksum
 
@@ -125,14 +124,12 @@ def read_manifest(location: Location, context: Context) -> Manifest | None:
     if not (document := read_document(location, FORMAT, context)):
         return None
     with suppress(ValueError, LookupError, TypeError):
-        if document.pop("format") == 1 or document.pop("checksum") == digest(document):
-            return Manifest.from_json(document)
+        return Manifest.from_json({name: value for name, value in document.items() if name != "format"})
     raise DamagedFileError(f"{location.url} is damaged.")
 
 
 def write_manifest(location: Location, manifest: Manifest, context: Context) -> None:
-    document = manifest.as_json()
-    write_document(location, FORMAT, document | {"checksum": digest(document)}, context)
+    write_document(location, FORMAT, manifest.as_json(), context)
 
 
 def new_name() -> str:
