@@ -69,3 +69,20 @@ def test_an_emptied_table_forgets_the_loads_that_it_had(project):
     by_key(2)
     by_key(1)
     assert project.rows("t") == [(1, 1)]
+
+
+def test_a_refill_after_an_accepted_edit_adds_no_row_in_a_second_form(project):
+    def run(factor, **flags):
+        p = Pipeline("job")
+        p.file("rows", "in/*.csv")
+        p.load(p.sql("t", f"select id, v * {factor} as v from rows"), mode="append")
+        p.run(**flags)
+
+    for id_ in (1, 2):
+        project.write(f"in/{id_}.csv", f"id,v\n{id_},1\n")
+        run(id_, takeover=True)
+    project.sql("delete from t where id = 2")
+    with pytest.raises(DataError, match=r"(?s)now give other rows.*--takeover"):
+        run(2, full=True)
+    run(2, takeover=True)
+    assert project.rows("t") == [(1, 1)]

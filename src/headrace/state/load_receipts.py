@@ -70,3 +70,5 @@ class LoadReceipt(Receipt):
     """A digest of the options and SQL that make rows of the files."""
     unfiltered_recipe: str = ""
     """The same without any WHERE clause."""
+    is_mixed: bool = False
+    """Whether a takeover has left rows in the table that an earlier recipe made."""

@@ -69,6 +69,7 @@ class FileAppend:
         )
         counts = [one.appended for one in (last, *(one for one in alike if files.holds_all(one))) if one]
         self._appended = None if None in counts else max(filter(None, counts), default=0)
+        self._is_mixed = bool(last and last.is_mixed) or (is_edited and self._load.takes_over)
         if (
             target.filled
             and (refill or is_edited or suspects or is_unrecorded)
@@ -77,7 +78,7 @@ class FileAppend:
             rows = self._reconciled(rows, files, rejected, suspects, is_edited, refill)
         self._require_checked()
         appended = None if self._appended is None else self._appended + rows.count
-        return rows, files.fields() | self._recipes | {"appended": appended}
+        return rows, files.fields() | self._recipes | {"appended": appended, "is_mixed": self._is_mixed}
 
     def _is_edited(self, receipt: LoadReceipt) -> bool:
         return receipt.recipe not in ("", self._recipes["recipe"])
@@ -116,8 +117,9 @@ class FileAppend:
         )
         # The table has all that it was given and nothing else, so what it lacks makes it equal to a rebuild.
         if is_whole and len(found) == held.count and all(map(table.column, rebuilt.names)):
-            self._appended = held.count
+            self._appended, self._is_mixed = held.count, False
             return lacking
+        is_edited |= self._is_mixed  # What the table lacks, it may hold as an earlier recipe made it.
         if not is_edited and is_comparable and (refill or load.context.full):
             self._appended = len(found)
             return lacking
