@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from headrace.filesystems.base import FileInfo
 from headrace.filesystems.open_files import OpenFiles
@@ -22,8 +22,7 @@ _ROUNDS = 12
 _RECENT_SECONDS = 120
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """Describes how a source reads its files. A copy has none, since it never looks inside them."""
 
     has_lines: Callable[[FoundFile], bool]

@@ -24,11 +24,10 @@ FORMAT = 1
 _COLLECT_ONE_RUN_IN = 50
 _MASKED = "values_masked"
 """Names both a document's key and a folder's marker file. Headrace 0.1 stored errors whole, and wrote neither."""
-_OLD_PLACE = re.compile(r'(\w+ "[\w.-]+"|[\w./-]+)( (line|row) \d+)?(, column "\w+")?(?=: )')
-_OLD_CHECK_LINE = re.compile(
+_OLD_PLACE = r'(\w+ "[\w.-]+"|[\w./-]+)( (line|row) \d+)?(, column "\w+")?(?=: )'
+_OLD_CHECK_LINE = (
     r'^check "\w+": [\d,]+ of [\d,]+ rows of "\w+" fail.*|^  \S.*: [\d,]+ rows?$'
-    r'|^    (?:row|[^"=\n]+? line) \d+(?=[:,])',
-    re.MULTILINE,
+    r'|^    (?:row|[^"=\n]+? line) \d+(?=[:,])'
 )
 
 
@@ -113,10 +112,10 @@ def masked(document: dict[str, Any]) -> dict[str, Any]:
     for step in steps:
         if not step["error"]:
             continue
-        if step["kind"] == "check" and (lines := _OLD_CHECK_LINE.findall(step["error"])):
+        if step["kind"] == "check" and (lines := re.findall(_OLD_CHECK_LINE, step["error"], re.M)):
             step["error"] = "\n".join(lines)
         else:
-            place = _OLD_PLACE.match(step["error"])
+            place = re.match(_OLD_PLACE, step["error"])
             step["error"] = f"{place[0]}: {MASK}" if place else MASK
         if "=" in (step["target"] or ""):  # The name of a JDBC connection held its password.
             step["target"] = MASK

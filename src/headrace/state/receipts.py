@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from headrace.model.context import Context
 from headrace.model.fingerprint import Fingerprint, RecordedInventories
@@ -39,8 +39,7 @@ class Receipt:
         return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
 
-@dataclass(frozen=True)
-class Offer:
+class Offer(NamedTuple):
     """What a run would have a sink commit."""
 
     version: str

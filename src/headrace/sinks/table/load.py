@@ -4,7 +4,6 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from headrace.model.column_origins import summed_columns, varying_columns
 from headrace.model.context import Context
 from headrace.model.definition import definition_hash
 from headrace.model.digest import digest
@@ -125,8 +124,12 @@ class Load:
 
     @cached_property
     def _summed(self) -> Container[str]:
+        from headrace.model.column_origins import summed_columns
+
         return summed_columns(self.graph, self.step)
 
     @cached_property
     def _varying(self) -> Container[str]:
+        from headrace.model.column_origins import varying_columns
+
         return varying_columns(self.graph, self.step)

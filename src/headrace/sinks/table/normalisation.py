@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from decimal import Decimal
 
-import msgspec
 import pyarrow as pa
 
 from headrace.rows.types import JSON
@@ -29,6 +28,8 @@ def as_stored(values: pa.Array, column: Column, store: Store) -> pa.Array:
 
 
 def _parsed(values: pa.Array, number: Callable[[str], object]) -> pa.Array:
+    import msgspec
+
     decode = msgspec.json.Decoder(float_hook=number).decode
     encode = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
     texts = [text and encode(decode(text)) for text in values.storage.to_pylist()]
