@@ -322,3 +322,26 @@ def test_random_changes_leave_what_a_rebuild_would(project, file, seed):
                 project.sql("delete from t")
         run(f"select id from rows where id < {limit}", url=f"{folder}/*.csv", **names)
         assert project.rows("t") == sorted((id_,) for id_ in ids if id_ < limit), turn
+
+
+def test_every_load_of_a_restored_table_fills_it_again(project):
+    p = Pipeline("job")
+    for name in ("eu", "us"):
+        p.load(p.file(name, f"{name}/*.csv"), table="t", mode="append")
+    for day in (1, 2):
+        project.write(f"eu/{day}.csv", f"id\n{day}\n"), project.write(f"us/{day}.csv", f"id\n{day}0\n")
+        p.run()
+    project.sql("delete from t where id in (2, 20)")
+    p.run(full=True)
+    assert p.run().status == "unchanged"
+    assert project.rows("t") == [(1,), (2,), (10,), (20,)]
+
+
+def test_a_file_that_was_away_when_the_ledger_was_lost_is_not_added_again(project, file):
+    project.write("in/b.csv", "id,v\n3,z\n")
+    run()
+    away = file.rename(project.path / "away.csv")
+    project.sql("drop table _headrace_ledger")
+    run(full=True)
+    away.rename(file)
+    assert run(full=True) == 0

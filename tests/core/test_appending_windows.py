@@ -100,3 +100,49 @@ def test_an_unscheduled_run_goes_on_from_one_that_failed(project, grows):
     assert len(project.rows("t")) == 1 + grows
     p.run()  # That one succeeded, so this is a run of its own.
     assert len(project.rows("t")) == 2 + 2 * grows
+
+
+@pytest.mark.parametrize("gone", ["true", "id = 2"])
+def test_rows_that_leave_the_source_and_come_back_are_not_added_again(project, gone):
+    add(project, 2)
+    run()
+    project.sql(f"create table aside as from events where {gone}; delete from events where {gone}")
+    assert run() == 0
+    project.sql("insert into events from aside")
+    add(project, 3)
+    assert run() == 1
+    assert project.rows("t") == [(1,), (2,), (3,)]
+
+
+def test_a_restore_stops_runs_until_every_window_is_filled_again(project):
+    for day in (2, 3, 4):
+        add(project, day, day)
+    run(), run(2), run(3)
+    project.sql("delete from t where id > 1")
+    assert (run(3, full=True), run(4, full=True)) == (1, 1)
+    with pytest.raises(DataError, match="has 1 fewer rows"):
+        run(5)
+    assert (run(2, full=True), run(5)) == (1, 0)
+
+
+def test_rows_that_a_refill_cannot_find_are_given_up_by_takeover(project):
+    add(project, 2, day=2)
+    run(), run(2)
+    project.sql("delete from t where id = 2")
+    run(full=True)
+    assert (run(3, takeover=True), run(4)) == (0, 0)
+
+
+def test_without_a_schedule_full_adds_what_the_table_lacks(project):
+    p = Pipeline("job")
+    p.load(p.table("t", "warehouse", "events", columns="id"), mode="append")
+    p.run()
+    add(project, 2)
+    p.run(full=True)
+    assert project.rows("t") == [(1,), (2,)]
+    project.sql("delete from t where id = 2")
+    with pytest.raises(DataError, match="run again with --full"):
+        p.run()
+    p.run(full=True)
+    p.run()
+    assert project.rows("t") == [(1,), (1,), (2,), (2,)]

@@ -6,6 +6,7 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psycopg
 import pytest
 
 from headrace import DataError, Pipeline, PipelineError, StepError
@@ -89,7 +90,8 @@ def test_loads_on_one_connection_commit_in_the_order_declared(project, postgres)
         "parents",
         mode="replace",
     )
-    p.load(p.sql("quick", "select 1 as id"), postgres.url, "children", mode="replace")
+    by_another_name = postgres.url.replace("127.0.0.1", "localhost")
+    p.load(p.sql("quick", "select 1 as id"), by_another_name, "children", mode="replace")
     p.run()
     assert postgres.sql("select * from children") == [(1,)]
 
@@ -100,6 +102,50 @@ def test_a_table_is_read_after_the_load_that_was_declared_before_it(project):
     p.load(p.table("second", "warehouse", "first"), mode="replace")
     p.run()
     assert project.rows("second") == [(1,)]
+
+
+def test_a_table_is_read_after_the_transaction_that_loads_it(project):
+    p = Pipeline("job")
+    with p.transaction():
+        for name in ("orders", "lines"):
+            p.load(p.python(lambda: [{"n": 1}], name=name), mode="replace")
+    p.load(p.table("again", "warehouse", "lines"), mode="replace")
+    p.run()
+    assert project.rows("again") == [(1,)]
+
+
+def test_a_table_is_read_before_the_load_that_was_declared_after_it(project, postgres):
+    postgres.sql("create table t as select 1 as id")
+    p = Pipeline("job")
+    p.load(p.table("old", postgres.url, "t", after=p.command("wait", ["sleep", "1"])), mode="replace")
+    p.load(p.sql("new", "select 2 as id"), postgres.url, "t", mode="replace", takeover=True)
+    p.run()
+    assert project.rows("old") == [(1,)]
+
+
+def test_a_load_that_was_waiting_does_not_commit_after_an_interrupt(project, postgres):
+    postgres.sql("create table t (id int primary key)")
+    p = Pipeline("job")
+    p.load(p.sql("t", "select 1 as id"), postgres.url, mode="upsert", key="id")
+    p.command("beside", ["sleep", "600"])
+
+    def wait_for(count, condition):
+        query = f"select count(*) from pg_stat_activity where datname = current_database() and {condition}"
+        while postgres.sql(query) != [(count,)]:
+            time.sleep(0.01)
+
+    def interrupt():
+        wait_for(1, "wait_event = 'transactionid'")
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    with psycopg.connect(postgres.url) as other:
+        other.execute("insert into t values (1)")
+        threading.Thread(target=interrupt, daemon=True).start()
+        with pytest.raises(KeyboardInterrupt):
+            p.run()
+        other.rollback()
+    wait_for(0, "xact_start is not null and pid <> pg_backend_pid() and backend_type = 'client backend'")
+    assert postgres.sql("select * from t") == []
 
 
 def test_a_command_never_finds_the_warehouse_locked(project):

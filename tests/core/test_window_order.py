@@ -143,3 +143,12 @@ def test_a_small_load_into_a_large_table_is_not_trusted_for_long(project, monkey
     assert p.run()["t"].status == "unchanged"
     monkeypatch.setattr("headrace.runtime.context.datetime", Tomorrow)
     assert p.run()["load_t"].inserted == 1
+
+
+def test_takeover_does_not_change_which_window_of_an_append_is_first(project):
+    p = Pipeline("job", "@daily")
+    p.load(p.file("t", "{{ ds }}.csv"), mode="append", key="id")
+    for day in (2, 1):
+        write(project, day, {1: day})
+        p.run(start=f"2025-01-0{day}", takeover=True)
+    assert project.rows("t") == [(1, 1)]

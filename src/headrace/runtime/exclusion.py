@@ -1,5 +1,6 @@
 """Says which steps must not run at the same time, though no rows pass between them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,21 +21,25 @@ class Exclusion:
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self._writers: dict[str, list[Step]] = defaultdict(list)
-        """By database."""
+        self._readers: dict[str, list[TableStep]] = defaultdict(list)
 
     def predecessors(self, node: Node[Step]) -> list[Step]:
         """Return the steps that must end before `node` begins. Call it for each node, in the graph's order.
 
-        Loads of one database commit in that order, and a table is read after a load declared before it that names it.
+        Loads of one database commit in that order, and so go the reads and the loads of a table that both name.
         """
         step = node.step
         if node.has_run or not isinstance(step, LoadStep | TablesStep | TableStep):
             return []
-        writers = [self._writers[self._database(conn)] for conn in step.connections()]
+        *sources, own = map(self._database, step.connections())
         if isinstance(step, TableStep):
-            return [writer for writer in writers[0] if _may_write_for(writer, step)]
-        earlier = [one[-1] for one in writers if one]
-        writers[-1].append(step)
+            self._readers[own].append(step)
+            return [writer for writer in self._writers[own] if _may_write_for(writer, step)]
+        earlier = [writer for database in (*sources, own) for writer in self._writers[database][-1:]]
+        earlier += [
+            one for one in self._readers[own] if any(_may_write_for(part, one) for part in node.steps)
+        ]
+        self._writers[own] += node.steps
         return earlier
 
     def allows(self, node: Node[Step], running: Iterable[Node[Step]]) -> bool:
@@ -51,13 +56,17 @@ class Exclusion:
             self._context.pool.close(only_files=True)
 
     def _database(self, conn: str) -> str:
-        """Return one name for all connections to a database."""
+        """Return one name for all connections to a database. It leaves out the host, which has many names."""
         with suppress(HeadraceError):  # The step itself reports it.
             found = self._context.connection(conn)
-            return f"{found.kind} {found.host} {found.port} {found.schema}"
+            return f"{found.kind} {found.schema}"
         return conn
 
 
 def _may_write_for(writer: Step, source: TableStep) -> bool:
-    name = writer.table.rpartition(".")[2].strip('"') if isinstance(writer, LoadStep) else ""
-    return name.lower() in f"{source.table} {source.query}".lower()
+    if not isinstance(writer, LoadStep):
+        return True
+    name = re.escape(writer.table.rpartition(".")[2].strip('"`'))
+    return bool(
+        re.search(rf"(?<!\w){name}(?!\w)", f"{source.table or ''} {source.query or ''}", re.IGNORECASE)
+    )

@@ -4,13 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import copy_context
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
 Job = TypeVar("Job")
 
 _MOST_THREADS = 4
 _SECONDS_TO_STOP = 3
+_SECONDS_BETWEEN_SIGNALS = 0.1
 
 
 class Workers(Generic[Job]):
@@ -40,7 +41,10 @@ class Workers(Generic[Job]):
     def finished(self, wait: bool) -> Iterator[tuple[Job, object]]:
         """Yield the jobs that have ended, with their values. With `wait`, there is at least one."""
         while wait or not self._finished.empty():
-            job, value, error = self._finished.get()
+            try:  # A signal that reaches another thread wakes no wait of this one.
+                job, value, error = self._finished.get(timeout=_SECONDS_BETWEEN_SIGNALS)
+            except Empty:
+                continue
             self.busy, wait = self.busy - 1, False
             if error:
                 raise error

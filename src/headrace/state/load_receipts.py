@@ -31,6 +31,8 @@ class TableRecord:
     rows: int | None = None
     """How many rows the loads have left in it."""
     counted_at: float = 0
+    is_restored: bool = False
+    """Whether a refill has left some of those rows missing."""
     newest_rows: Mapping[str, Any] = field(default_factory=dict)
     """By load: the "columns" and "digests" of a few of the rows that it appended last."""
 
@@ -60,6 +62,8 @@ class LoadReceipt(Receipt):
 
     # For a keyless append.
     appended: int | None = None
+    departed: int = 0
+    """For a window: how many of those rows the source no longer gave."""
     files: Mapping[str, list[Any]] = field(default_factory=dict)
     """By URL, the fields of a `LoadedFile`."""
     left_out: Mapping[str, Any] = field(default_factory=dict)

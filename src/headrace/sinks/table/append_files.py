@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, cast
+from typing import cast
 
 import pyarrow as pa
 
@@ -19,6 +19,7 @@ from headrace.model.step import Step
 from headrace.rows.picking import numbered, only, positions_in, without
 from headrace.rows.rows import Rows
 from headrace.rows.zones import in_zone
+from headrace.sinks.table.commit import Prepared
 from headrace.sinks.table.comparison import TableRows, takeover_advice
 from headrace.sinks.table.load import Load
 from headrace.sinks.table.prepare import prepare
@@ -50,8 +51,8 @@ class FileAppend:
         self._source = cast(FileSource, inputs[source.name].files)
         self._recipes = self._recipe_digests()
 
-    def new_rows(self, refill: bool) -> tuple[Rows, dict[str, Any]]:
-        """Return the rows to add, and the fields of the receipt to commit with them.
+    def prepared(self, refill: bool) -> Prepared:
+        """Return the rows to add, with the fields of the receipt to commit with them.
 
         With `refill`, rows that were appended before and are missing from the table count as new.
         """
@@ -60,12 +61,15 @@ class FileAppend:
         alike = [one for one in target.others.values() if one.files and not self._is_edited(one)]
         files.adopt(alike)
         fresh = files.fresh(rejected)
-        rows = self._computed(files.take(rejected))
+        rows = new = self._computed(files.take(rejected))
         # Those of loads with the same recipe are adopted. Any other's may be in the table in another form.
         suspects = [one for one in target.predecessors.values() if files.meets(fresh, one)]
         is_edited = last is not None and (self._is_edited(last) or target.has_new_rules)
-        is_unrecorded = not last and bool(
-            target.record.unrecorded_until or not target.record.loads or self._has_other_methods()
+        until = target.record.unrecorded_until
+        is_unrecorded = (
+            any((file.info.modified or until) < until for file in fresh)
+            if last
+            else bool(until or not target.record.loads or self._has_other_methods())
         )
         counts = [one.appended for one in (last, *(one for one in alike if files.holds_all(one))) if one]
         self._appended = None if None in counts else max(filter(None, counts), default=0)
@@ -78,7 +82,13 @@ class FileAppend:
             rows = self._reconciled(rows, files, rejected, suspects, is_edited, refill)
         self._require_checked()
         appended = None if self._appended is None else self._appended + rows.count
-        return rows, files.fields() | self._recipes | {"appended": appended, "is_mixed": self._is_mixed}
+        return Prepared(
+            prepare(self._load.step, rows, self._load.context),
+            receipt_fields=files.fields()
+            | self._recipes
+            | {"appended": appended, "is_mixed": self._is_mixed},
+            refilled=max(rows.count - new.count, 0),
+        )
 
     def _is_edited(self, receipt: LoadReceipt) -> bool:
         return receipt.recipe not in ("", self._recipes["recipe"])
@@ -138,9 +148,13 @@ class FileAppend:
         )
 
     def _doubling_error(self, lacking: Rows | None, holds_some: bool) -> DataError:
-        missing = (
-            f"To add only the {lacking.count:,} rows that it lacks, run with --full. " if lacking else ""
-        )
+        missing = ""
+        if lacking is not None:
+            missing = (
+                f"To add only the {lacking.count:,} rows that it lacks, run with --full. "
+                if lacking.count
+                else "It has all of their rows: to put that on record, run with --full. "
+            )
         return DataError(
             f"{self._load.step.label}: {self._target.name} may have had some of these files under another name.",
             f"{self._target.rename_advice()}{missing}{takeover_advice(holds_some)}",

@@ -35,10 +35,10 @@ def new_rows(target: TargetState, rows: Rows) -> tuple[Rows, int]:
     if earlier:
         return _late_rows(target, rows, earlier)
     if load.context.full and not target.offer.window and target.last:
-        return nothing, 0  # Without a schedule, --full repeats the last run and is not a new one.
-    if _is_covered(
-        target
-    ):  # By windows of another length, so how many rows they gave for this one is not known.
+        lacking = _lacking(target, rows)  # Without a schedule, --full repeats the last run.
+        return lacking, rows.count - lacking.count
+    # By windows of another length, so how many rows they gave for this one is not known.
+    if _is_covered(target):
         lacking = _lacking(target, rows) if load.windowed else nothing
         if lacking.count and not load.context.full:
             raise DataError(
@@ -55,6 +55,17 @@ def new_rows(target: TargetState, rows: Rows) -> tuple[Rows, int]:
             'Run the rest with --start and --end, or load with key=[...] or mode="replace" and window=.',
         )
     return (rows, 0) if load.step.takeover else _unless_appended_by_others(target, rows)
+
+
+def row_counts(target: TargetState, found: int, inserted: int) -> tuple[int, int, int]:
+    """Return the counts of the rows that the window has ever given, that have left it, and that were refilled."""
+    earlier, held = _earlier_commit(target), found + inserted
+    if not earlier or earlier.appended is None:
+        is_new = not earlier and target.offer.window and not _is_covered(target)
+        return held, 0, 0 if is_new else inserted
+    new = min(max(held - (earlier.appended - earlier.departed), 0), inserted)
+    appended = max(earlier.appended + new, held)
+    return appended, appended - held, inserted - new
 
 
 def _earlier_commit(target: TargetState) -> LoadReceipt | None:
@@ -81,16 +92,17 @@ def _late_rows(target: TargetState, rows: Rows, earlier: LoadReceipt) -> tuple[R
     it, the rest are new.
     """
     load, before = target.load, earlier.appended
+    remaining = None if before is None else before - earlier.departed
     is_same = _has_same_inputs(target, earlier)
     if (is_same and not load.context.full) or (target.same and not load.windowed):
-        return only(rows, ()), before or 0
+        return only(rows, ()), remaining or 0
     if before == 0:
         return rows, 0
     lacking = _lacking(target, rows)
     found = rows.count - lacking.count
     is_next_batch = not found and not target.offer.window
     has_only_shrunk = not lacking.count and (before is None or found < before)
-    if found == before or is_same or is_next_batch or has_only_shrunk or load.takes_over:
+    if found in (before, remaining) or is_same or is_next_batch or has_only_shrunk or load.takes_over:
         return lacking, found
     raise DataError(
         f"{load.step.label}: {_window(target)} was appended to {target.name} before, and it is not known which of "

@@ -32,7 +32,10 @@ class Prepared:
     unchecked_keys: Callable[[], Rows | None] = lambda: None
     """Gives the keys that the rows would have if none had been rejected, or None if there is no telling."""
     receipt_fields: Mapping[str, Any] = field(default_factory=dict)
+    refilled: int = 0
+    """For an append by file: how many of the rows were appended before, and lost in a restore."""
     was_counted: bool = False
+    is_refill: bool = False
 
 
 class Commit:
@@ -131,11 +134,17 @@ class Commit:
 
     def _receipts(self, counts: Counts) -> list[LedgerRow]:
         """Return the ledger rows for what the write did, or raise if it did what it must not."""
+        self._load.context.progress(0)  # The last chance for an interrupted run to stop.
         self._refuse_harm(counts)
         if self._decision == "stale":
             return []
-        target, load, record = self._target, self._load, self._table_record(counts)
-        offer = target.offer
+        target, load, offer = self._target, self._load, self._target.offer
+        appended, departed, refilled = (
+            append_windows.row_counts(target, self._appended_before, counts.inserted or 0)
+            if load.by_window
+            else (None, 0, self._prepared.refilled)
+        )
+        record = self._table_record(counts, refilled)
         window = LoadReceipt(
             offer.version,
             record.revision,
@@ -144,7 +153,8 @@ class Commit:
             offer.reached,
             offer.periods,
             generation=record.generation,
-            appended=self._appended_before + (counts.inserted or 0) if load.by_window else None,
+            appended=appended,
+            departed=departed,
             keys=self._keys,
         )
         if self._prepared.rows.count or not target.baseline:
@@ -169,7 +179,7 @@ class Commit:
         if self._must_only_add and (changed or was_held_back):
             raise later_window_error(self._target)
 
-    def _table_record(self, counts: Counts) -> TableRecord:
+    def _table_record(self, counts: Counts, refilled: int) -> TableRecord:
         target, load, before, change = self._target, self._load, self._record, self.write.change
         is_unrecorded = (
             target.filled and not before.loads and not before.begun_by and not load.step.owns_table
@@ -194,9 +204,12 @@ class Commit:
         newest = before.newest_rows
         if load.step.is_keyless_append:
             newest = restores.newest_rows(target, change.table, self.write.rows, counted is not None)
+        # What other loads and windows have lost stays on record, until they are refilled too.
+        missing = max(target.missing_rows - refilled, 0) if self._prepared.is_refill else 0
         return replace(
             record,
-            rows=rows + (counts.inserted or 0) - (counts.deleted or 0),
+            rows=rows + missing + (counts.inserted or 0) - (counts.deleted or 0),
+            is_restored=before.is_restored if counted is None else bool(missing),
             counted_at=before.counted_at if counted is None else time.time(),
             newest_rows=newest,
         )

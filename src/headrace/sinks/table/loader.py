@@ -94,13 +94,13 @@ class Loader:
             raise TransientError(
                 f"{load.step.label}: another run added files at the same moment.", "Run again."
             )
-        if (
-            not self.prepared.rows.names and not target.table
-        ):  # An empty JSON list has no columns to make one from.
+        if not self.prepared.rows.names and not target.table:  # An empty JSON list has no columns.
             self._end(target, "unchanged")
             return None
         was_counted = load.step.is_keyless_append and target.row_count is not None
-        return Commit(target, decision, replace(self.prepared, was_counted=was_counted))
+        return Commit(
+            target, decision, replace(self.prepared, was_counted=was_counted, is_refill=self.refill)
+        )
 
     def committed(self, commit: Commit, counts: Counts) -> None:
         assert self.prepared
@@ -134,7 +134,7 @@ def commit_together(loaders: Sequence[Loader]) -> None:
                 with blaming(loader.target.name):
                     if commit := loader.commit_under_lock(store):
                         commits[loader] = commit
-            loaders[0].load.context.progress(0)  # The last chance for an interrupted run to stop.
+            loaders[0].load.context.progress(0)  # An interrupted run stops here.
             counts = store.commit([commit.write for commit in commits.values()]) if commits else []
     for (loader, commit), own in zip(commits.items(), counts, strict=True):
         loader.committed(commit, own)

@@ -29,7 +29,8 @@ def must_refill(target: TargetState) -> bool:
     load, missing = target.load, target.missing_rows
     if not missing or load.takes_over:
         return False
-    if not any(_lacks(target, newest) for newest in target.record.newest_rows.values()):
+    record = target.record
+    if not record.is_restored and not any(_lacks(target, one) for one in record.newest_rows.values()):
         log.info(
             "%s: %s older rows were deleted from %s, and stay so.",
             load.step.label,
@@ -40,10 +41,10 @@ def must_refill(target: TargetState) -> bool:
     if load.context.full:
         return True
     again = "run again with --full"
-    if not load.by_file:
-        again = f"run `headrace backfill {load.step.pipeline} --again --full --start <the backup's time>`"
+    if not load.by_file and target.offer.window:
+        again = f"run `headrace backfill {load.step.pipeline} --again --full --start <a window that the backup has>`"
     raise DataError(
-        f"{load.step.label}: {target.name} has {missing:,} fewer rows than were appended, and lacks some of the "
+        f"{load.step.label}: {target.name} has {missing:,} fewer rows than were appended, and lost some of the "
         "newest. It may have been restored from an older backup.",
         f"To add the missing rows that the source still has, {again}. To leave them out, run once with --takeover.",
     )

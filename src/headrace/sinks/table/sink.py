@@ -114,8 +114,7 @@ class LoadSink(Sink[LoadStep]):
         if load.by_file:
             from headrace.sinks.table.append_files import FileAppend
 
-            rows, fields = FileAppend(loader.target, inputs, self.run).new_rows(loader.refill)
-            return Prepared(prepare(load.step, rows, self.context), receipt_fields=fields)
+            return FileAppend(loader.target, inputs, self.run).prepared(loader.refill)
         return Prepared(
             prepare(load.step, inputs.first_rows(), self.context), partial(_unchecked_keys, load, inputs)
         )

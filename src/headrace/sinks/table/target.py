@@ -34,7 +34,13 @@ class TargetState:
         record = self.ledger.record()
         if record.filled and not self.filled:
             record = replace(
-                record, generation=record.generation + 1, loads=[], rows=0, newest_rows={}, unrecorded_until=0
+                record,
+                generation=record.generation + 1,
+                loads=[],
+                rows=0,
+                is_restored=False,
+                newest_rows={},
+                unrecorded_until=0,
             )
         self.record = record
         self.others = self._receipts(
@@ -205,7 +211,9 @@ class TargetState:
 
     @property
     def _is_counted_every_run(self) -> bool:
-        return self.offer.full or (self.record.rows or 0) <= _ROWS_COUNTED_EVERY_RUN
+        return (
+            self.offer.full or self.record.is_restored or (self.record.rows or 0) <= _ROWS_COUNTED_EVERY_RUN
+        )
 
     def _matches(self, receipt: LoadReceipt) -> bool:
         return self.table is not None and receipt.checksum == self.store.table_checksum(

@@ -45,12 +45,14 @@ def in_window_order(target: TargetState, rows: Rows) -> Ordered:
         return Ordered(rows, mode) if mode == "append" and load.takes_over else unproven
     if mode != "append":
         return Ordered(without(rows, later), mode)
-    if not later or load.takes_over:
+    if not later:
         return Ordered(rows, mode)
     # Only where all rows are this load's is a key that no earlier window had sure to be from a later one.
     is_own_table = set(target.record.loads) <= set(target.names) and not target.record.unrecorded_until
     earlier = _positions_in_windows(target, keys, (0, end)) if is_own_table else None
-    return unproven if earlier is None else Ordered(without(rows, earlier), "upsert")
+    if earlier is None:
+        return Ordered(rows, mode) if load.takes_over else unproven
+    return Ordered(without(rows, earlier), "upsert")
 
 
 def store_keys(target: TargetState, rows: Rows) -> tuple[str, list[list[Any]]]:
