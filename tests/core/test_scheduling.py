@@ -36,6 +36,14 @@ def meeting_server():
         server.shutdown()
 
 
+@pytest.fixture
+def interrupts():
+    """Turns Ctrl-C on, here and in child processes. A shell starts background jobs with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_sources_are_read_side_by_side(project, meeting_server):
     p = Pipeline("job")
     for number in range(4):
@@ -123,7 +131,7 @@ def test_a_table_is_read_before_the_load_that_was_declared_after_it(project, pos
     assert project.rows("old") == [(1,)]
 
 
-def test_a_load_that_was_waiting_does_not_commit_after_an_interrupt(project, postgres):
+def test_a_load_that_was_waiting_does_not_commit_after_an_interrupt(project, postgres, interrupts):
     postgres.sql("create table t (id int primary key)")
     p = Pipeline("job")
     p.load(p.sql("t", "select 1 as id"), postgres.url, mode="upsert", key="id")
@@ -157,7 +165,7 @@ def test_a_command_never_finds_the_warehouse_locked(project):
     assert p.run()["outside"].status == "done"
 
 
-def test_an_interrupt_stops_the_commands_on_other_threads(project):
+def test_an_interrupt_stops_the_commands_on_other_threads(project, interrupts):
     project.pipeline("""
         for name in "ab":
             p.command(name, f"echo $$ > {name}.pid; exec sleep 600")
