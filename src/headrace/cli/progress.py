@@ -28,9 +28,8 @@ def show_progress(scheduler: "Scheduler") -> Iterator[None]:
     def tick() -> None:
         while not ended.wait(_SECONDS_ON_A_TERMINAL if on_terminal else _SECONDS_IN_A_LOG):
             lines = [_line(node, time.perf_counter() - since) for node, since in scheduler.running().items()]
-            if (
-                on_terminal
-            ):  # The cursor goes back to the first line, where the log's next message clears them.
+            if on_terminal:
+                # The cursor goes back to the first line, where the log's next message clears them.
                 width = shutil.get_terminal_size().columns - 1
                 up = f"\x1b[{len(lines) - 1}A" * (len(lines) > 1)
                 click.echo(

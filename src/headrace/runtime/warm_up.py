@@ -49,6 +49,8 @@ def drivers_starting(databases: set[str]) -> Iterator[None]:
     """Start a driver in another thread, while this one hashes a file or waits for a server."""
     if len(databases) > 1:  # First, or the two imports would wait for each other, and the server start late.
         _start("postgres")
+    elif databases == {"duckdb"}:  # First, so that DuckDB starts while this thread imports the steps.
+        import_module("headrace.stores.duckdb.instances")
     starting = threading.Thread(target=_start, args=[min(databases, default="")])
     starting.start()
     try:
