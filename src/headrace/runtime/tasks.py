@@ -84,9 +84,8 @@ def _upstream(node: Node[Step], context: RunContext, outputs: TaskOutputs) -> li
         assert isinstance(earlier, Producer)
         if earlier.step not in live and (found := outputs.get(earlier.step)) is not None:
             nodes[index] = _Restored(earlier, found, outputs)
-        elif (
-            earlier.step.kind == "command"
-        ):  # Any other step runs again, as when a finished run's task is cleared.
+        elif earlier.step.kind == "command":
+            # Any other step runs again, as when a finished run's task is cleared.
             raise DataError(
                 f"The outputs of {earlier.step.label} are no longer in the lake.", "Clear the whole run."
             )
@@ -129,9 +128,8 @@ class _Restored(Producer[Step]):
             and any(one.is_on_spark for one in self.graph.readers(self.step))
         ):
             [(name, earlier)], [now] = datasets.items(), (self._real.probe(inputs) or {}).values()
-            if (
-                now.fingerprint.version == earlier.fingerprint.version
-            ):  # Spark may read the files where they are.
+            if now.fingerprint.version == earlier.fingerprint.version:
+                # Spark may read the files where they are.
                 return {name: replace(earlier, files=now.files)}
         return datasets
 

@@ -187,7 +187,7 @@ class Commit:
         record = TableRecord(
             revision=before.revision + 1,
             generation=before.generation,
-            filled=target.store.has_values(change.table),
+            filled=(target.filled and not load.step.removes_rows) or target.store.has_values(change.table),
             created=change.create or before.created,
             versioned=load.step.mode == "history",
             loads=[name for name in before.loads if name not in target.names] + [load.name],

@@ -77,9 +77,8 @@ class Difference:
             return self._new
         if (kept := folder.rows(parts, schema)).count:
             arrived = self._unmatched(self._new_rows, self._old_rows)
-            if (
-                self._key and self._key != base.baseline.key
-            ):  # A new key may show that kept rows had only changed.
+            if self._key and self._key != base.baseline.key:
+                # A new key may show that kept rows had only changed.
                 arrived = folder.rows(self._new.parts, self._new.schema)
             back = matched(kept, arrived, self._identity(kept, arrived), self._context, once=True)
             parts = without_rows(parts, schema, back, folder)
