@@ -39,9 +39,8 @@ def run_task(graph: Graph, step: Step, context: RunContext) -> list[StepResult]:
     if errors and not any(run.of(one).error for one in own):
         run.of(step).status, run.of(step).error = "failed", errors[0]
     run.keep_only(own)
-    for part in (
-        one for name, one in run.steps.items() if "." in name
-    ):  # A whole run lists them in its table.
+    # A whole run lists these in its table.
+    for part in (one for name, one in run.steps.items() if "." in name):
         counts = (part.inserted, part.updated, part.deleted)
         said = part.error or "{}, {} inserted, {} updated, {} deleted.".format(part.status, *counts)
         log.log(logging.ERROR if part.error else logging.INFO, "%s: %s", part.target, said)
