@@ -114,9 +114,10 @@ def test_a_table_is_read_after_the_load_that_was_declared_before_it(project):
 
 def test_a_table_is_read_after_the_transaction_that_loads_it(project):
     p = Pipeline("job")
+    p.command("wait", ["sleep", "0.5"])
     with p.transaction():
         for name in ("orders", "lines"):
-            p.load(p.python(lambda: [{"n": 1}], name=name), mode="replace")
+            p.load(p.sql(name, "select 1 as n", after="wait"), mode="replace")
     p.load(p.table("again", "warehouse", "lines"), mode="replace")
     p.run()
     assert project.rows("again") == [(1,)]
