@@ -112,13 +112,13 @@ def test_a_table_is_read_after_the_load_that_was_declared_before_it(project):
     assert project.rows("second") == [(1,)]
 
 
-def test_a_table_is_read_after_the_transaction_that_loads_it(project):
+def test_a_table_is_read_after_the_transaction_that_loads_it(project, postgres):
     p = Pipeline("job")
     p.command("wait", ["sleep", "0.5"])
     with p.transaction():
         for name in ("orders", "lines"):
-            p.load(p.sql(name, "select 1 as n", after="wait"), mode="replace")
-    p.load(p.table("again", "warehouse", "lines"), mode="replace")
+            p.load(p.sql(name, "select 1 as n", after="wait"), postgres.url, mode="replace")
+    p.load(p.table("again", postgres.url, "lines"), mode="replace")
     p.run()
     assert project.rows("again") == [(1,)]
 
