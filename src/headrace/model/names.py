@@ -1,4 +1,4 @@
-"""Matches column names, which keep their spelling and match without regard to case."""
+"""Matches names of columns and tables, which keep their spelling and match without regard to case."""
 
 from collections.abc import Iterable
 
@@ -31,3 +31,8 @@ def refuse_clashing_names(names: Iterable[str], where: str) -> None:
                 "Rename one of them: names match without regard to case.",
             )
         seen[name.lower()] = name
+
+
+def bare_table_name(table: str) -> str:
+    """Return a table's name without its schema or quotes, in lower case."""
+    return table.rpartition(".")[2].strip('"`').lower()

@@ -9,6 +9,7 @@ from headrace.model.command_step import CommandStep
 from headrace.model.errors import HeadraceError
 from headrace.model.file_step import FileStep
 from headrace.model.load_step import LoadStep
+from headrace.model.names import bare_table_name
 from headrace.model.python_step import PythonStep
 from headrace.model.step import Step
 from headrace.model.table_step import TableStep
@@ -66,7 +67,7 @@ class Exclusion:
 def _may_write_for(writer: Step, source: TableStep) -> bool:
     if not isinstance(writer, LoadStep):
         return True
-    name = re.escape(writer.table.rpartition(".")[2].strip('"`'))
+    name = re.escape(bare_table_name(writer.table))
     return bool(
         re.search(rf"(?<!\w){name}(?!\w)", f"{source.table or ''} {source.query or ''}", re.IGNORECASE)
     )

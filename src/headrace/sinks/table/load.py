@@ -10,6 +10,7 @@ from headrace.model.digest import digest
 from headrace.model.fingerprint import Fingerprint
 from headrace.model.graph import Graph
 from headrace.model.load_step import LoadStep
+from headrace.model.names import bare_table_name
 from headrace.model.table_step import TableStep
 from headrace.state.periods import window_name
 from headrace.state.receipts import Offer
@@ -47,7 +48,7 @@ class Load:
         """Return the names of the pipeline's loads of a table with this name, in any schema or connection."""
 
         def bare(table: str) -> str:
-            return str(self.context.render(table)).rpartition(".")[2].strip('"`').lower()
+            return bare_table_name(str(self.context.render(table)))
 
         loads = [step for step in self.graph.order if isinstance(step, LoadStep)]
         same = (load for load in loads if load is self.step or bare(load.table) == bare(self.step.table))
